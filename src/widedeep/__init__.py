@@ -1,0 +1,30 @@
+"""Wide & Deep models, from a raw table to scores.
+
+model = widedeep.train("clicks.csv", label="click")
+model.evaluate("tomorrow.csv")
+model.save("model")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from widedeep.errors import DivergedError, InputError
+
+if TYPE_CHECKING:
+    from widedeep.api import init, load, train
+    from widedeep.estimators import WideDeepClassifier, WideDeepRegressor
+    from widedeep.model.model import Model
+    from widedeep.spec import Spec
+
+__all__ = [
+    "DivergedError", "InputError", "Model", "Spec", "WideDeepClassifier", "WideDeepRegressor", "init", "load", "train"
+]  # fmt: skip
+
+# Imported on first use: `--help` shouldn't wait for JAX, nor scoring for scikit-learn.
+_HOMES = {"Spec": "spec", "Model": "model.model", "WideDeepClassifier": "estimators", "WideDeepRegressor": "estimators"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'widedeep' has no attribute {name!r}")
+    return getattr(import_module(f"widedeep.{_HOMES.get(name, 'api')}"), name)

@@ -1,0 +1,129 @@
+"""The Python calls. Each command of the shell is one of these."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from widedeep.console import ConsoleProgress
+from widedeep.data.opening import DataLike, paths_in
+from widedeep.data.publishing import check_writable, publishing
+from widedeep.errors import InputError
+from widedeep.fitting.describe import describe
+from widedeep.fitting.fit import fit
+from widedeep.fitting.prepare import Prepared, prepare
+from widedeep.model import store
+from widedeep.model.model import Model
+from widedeep.spec import Spec, SpecLike, build_spec
+from widedeep.spec.writing import to_toml
+from widedeep.training.loop import Progress
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    data: DataLike = None,
+    label: str | None = None,
+    spec: SpecLike | None = None,
+    *,
+    valid: DataLike = None,
+    test: DataLike = None,
+    out: PathLike | None = None,
+    task: str | None = None,
+    positive: Any = None,
+    categorical: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verbose: bool = True,
+) -> Model:
+    """Train a model, always from scratch, and save it to the folder `out` if that is given.
+
+    `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
+    has dotted keys, such as `{"training.epochs": 3}`. What is left open is inferred from the data.
+    """
+    full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
+    if out is not None:
+        store.check_destination(Path(out))
+    with _preparing(full, data, valid, test, verbose) as (prepared, progress):
+        model = fit(prepared, progress)
+    if out is not None:
+        model.save(out)
+    return model
+
+
+def init(
+    data: DataLike = None,
+    label: str | None = None,
+    spec: SpecLike | None = None,
+    *,
+    valid: DataLike = None,
+    test: DataLike = None,
+    out: PathLike | None = None,
+    task: str | None = None,
+    positive: Any = None,
+    categorical: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verbose: bool = True,
+) -> Spec:
+    """The complete spec that `train` would use with these arguments, written to the new file `out` if that is given."""
+    full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
+    if out is not None:
+        check_writable(Path(out))
+        if Path(out).exists():
+            raise InputError(f"{out} exists, and may hold your edits. Remove it, or choose another --out.")
+    with _preparing(full, data, valid, test, verbose) as (prepared, _):
+        given = {"data.train": data, "data.valid": valid, "data.test": test}
+        paths = {key: _patterns(each) for key, each in given.items() if each is not None}
+        complete = build_spec(prepared.spec, paths)
+    if out is not None:
+        with publishing(Path(out)) as draft:
+            notes = [*describe(prepared), *(f"WARNING: {warning}" for warning in prepared.warnings)]
+            draft.write_text(to_toml(complete, Path(out).resolve().parent, notes), "utf-8")
+    return complete
+
+
+def load(path: PathLike) -> Model:
+    """Open a model folder."""
+    return Model(store.load(Path(path)))
+
+
+def _spec(
+    spec: SpecLike | None,
+    label: str | None,
+    task: str | None,
+    positive: Any,
+    categorical: Sequence[str] | None,
+    drop: Sequence[str] | None,
+    seed: int | None,
+    settings: Mapping[str, Any] | None,
+) -> Spec:
+    named = {"label": label, "task": task, "positive": positive, "training.seed": seed}
+    named |= {"search.categorical": categorical, "search.drop": drop}
+    return build_spec(spec, {key: value for key, value in named.items() if value is not None} | dict(settings or {}))
+
+
+@contextmanager
+def _preparing(
+    spec: Spec, data: DataLike, valid: DataLike, test: DataLike, verbose: bool
+) -> Iterator[tuple[Prepared, Progress]]:
+    """Warnings are given last, where a long run's output can't bury them."""
+    with ConsoleProgress() if verbose else Progress() as progress:
+        prepared = prepare(spec, data, valid, test)
+        for line in [*describe(prepared), *(f"Warning: {warning}" for warning in prepared.warnings)]:
+            progress.say(line)
+        yield prepared, progress
+    for warning in prepared.warnings:
+        log.warning("%s", warning)
+
+
+def _patterns(data: DataLike) -> list[str]:
+    if paths_in(data) is None:
+        return []
+    return [str(Path(pattern).absolute()) for pattern in (data if isinstance(data, list | tuple) else [data])]

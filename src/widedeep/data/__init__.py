@@ -1,0 +1,1 @@
+"""From files and frames to blocks of parsed columns, and from scores back to files."""

@@ -1,0 +1,78 @@
+"""Rows as the network reads them: dense values, and ids into named tables.
+
+Id 0 of every table means "nothing": its row is zero for ever. Missing values and padding use it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.data.ragged import rows_of, take_lists
+
+
+class Lists(NamedTuple):
+    """The items of all the list features that read one table."""
+
+    offsets: np.ndarray  # int64 [rows + 1]
+    ids: np.ndarray  # int32 [items]
+    slots: np.ndarray  # int16 [items], which of the list features an item is from
+    shares: np.ndarray  # float32 [items], its weight when the list is pooled
+
+
+class Lookups(NamedTuple):
+    """A batch's ids into one table. Items are padded to a capacity, since compiled code needs fixed shapes."""
+
+    single: np.ndarray  # [batch, single-valued features]
+    items: np.ndarray  # [capacity]
+    rows: np.ndarray  # [capacity]
+    slots: np.ndarray  # [capacity]
+    shares: np.ndarray  # [capacity]
+
+
+class Batch(NamedTuple):
+    values: np.ndarray  # [batch, values]
+    lookups: dict[str, Lookups]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Each array ends in one extra, empty row, at index `rows`, which pads batches."""
+
+    values: np.ndarray  # float32 [rows + 1, values]
+    single: dict[str, np.ndarray]  # int32 [rows + 1, single-valued features]
+    lists: dict[str, Lists]
+
+    @property
+    def rows(self) -> int:
+        return len(self.values) - 1
+
+    def batches(self, rows: np.ndarray, least: dict[str, int] | None = None) -> Batch:
+        """The batches with these rows [batches, batch], stacked. `least` keeps the capacities from shrinking."""
+        lookups = {}
+        for table, single in self.single.items():
+            items = _items(self.lists.get(table), rows, (least or {}).get(table, 0))
+            lookups[table] = Lookups(single.take(rows, axis=0), *items)
+        return Batch(self.values.take(rows, axis=0), lookups)
+
+
+def round_up(size: int, least: int = 1, coarse_below: int = 4096) -> int:
+    """One of a few sizes, so that compiled code is reused: powers of two, and among large sizes quarters between."""
+    size = max(size, least)
+    step = 1 << max(0, (size - 1).bit_length() - (0 if size <= coarse_below else 3))
+    return -(-size // step) * step
+
+
+def _items(lists: Lists | None, rows: np.ndarray, least: int) -> Iterable[np.ndarray]:
+    taken = [] if lists is None else [take_lists(lists.offsets, batch) for batch in rows]
+    capacity = max(
+        [least] + [round_up(len(positions) * 9 // 8, 256) for positions, _ in taken if len(positions) > least]
+    )
+    ids, owners, slots, shares = (np.zeros((len(rows), capacity), kind) for kind in ("i4", "i4", "i4", "f4"))
+    for batch, (positions, offsets) in enumerate(taken):
+        assert lists is not None
+        filled = batch, slice(len(positions))
+        ids[filled], slots[filled], shares[filled] = (a[positions] for a in (lists.ids, lists.slots, lists.shares))
+        owners[filled] = rows_of(offsets)
+    return ids, owners, slots, shares

@@ -1,0 +1,79 @@
+"""The parser of numbers: `1.5`, `1,5`, `1 234,5`, `$1,234.50`, `(3)`, `12%`, `true`, and words for missing."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.cells import cast, distinct_text, is_missing_word, matches, refuse
+
+_SPACE = r"[\s\x{a0}\x{202f}'\x{2019}]"
+_GRAMMAR = {
+    mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{group}]|{_SPACE})\d{{2,3}})*(?:[{group}]|{_SPACE})\d{{3}})"
+    rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?%?|[+-]?inf(?:inity)?"
+    for mark, group in (".,", ",.")
+}
+# Decoration, rewritten in this order before the grammar applies.
+_REWRITES = [(r"\x{2212}", "-"), (rf"{_SPACE}*[$€£¥₹]{_SPACE}*", ""), (rf"{_SPACE}+%", "%"), (r"^\((.+)\)$", r"-\1"),
+             ("^true$", "1"), ("^false$", "0")]  # fmt: skip
+
+
+def parse_numbers(
+    cells: pa.Array, decimal: str | None, otherwise: str = "if the column holds categories, read it as a category"
+) -> np.ndarray:
+    """float64, with NaN for missing. With no `decimal` mark, a number that depends on it is refused."""
+    if not pa.types.is_string(cells.type):
+        return cast(cells, pa.float64(), "a number").to_numpy(zero_copy_only=False)
+    if decimal != "," and (values := _plain_numbers(cells)) is not None:
+        return values
+
+    text, codes = distinct_text(cells)
+    text, mark, other = _undecorated(text), decimal or ".", "." if decimal == "," else ","
+    valid = matches(text, _GRAMMAR[mark])
+    if decimal is None:
+        refuse(
+            (matches(text, ".*,.*") & (valid | matches(text, _GRAMMAR[other])))[codes],
+            "has a comma, and the file doesn't show whether that marks decimals or thousands. "
+            "Say which mark is the decimal one, with --set data.decimal=, or --set data.decimal=.",
+        )
+    refuse(
+        ~(valid | is_missing_word(text))[codes],
+        f"isn't a number{' with a decimal comma' * (mark == ',')}. Correct the cell; {otherwise}.",
+    )
+    digits = pc.replace_substring(pc.replace_substring_regex(text, f"[{other}%]|{_SPACE}", ""), ",", ".")
+    values = pc.if_else(valid, digits, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(matches(text, ".*%"), values / 100, values)[codes]
+
+
+def readable_as_numbers(text: pa.Array) -> dict[str, np.ndarray]:
+    """For each decimal mark, which of these trimmed texts are numbers."""
+    text = _undecorated(text)
+    return {mark: matches(text, grammar) for mark, grammar in _GRAMMAR.items()}
+
+
+def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+    """The mark that these columns of numbers show: `1,5` shows a comma, `1.5` a point, `1,500` nothing."""
+    votes = dict.fromkeys(_GRAMMAR, 0)
+    for cells in columns:
+        if pa.types.is_string(cells.type):
+            text, codes = distinct_text(cells)
+            readable = readable_as_numbers(text)
+            votes["."] += (readable["."] & ~readable[","])[codes].sum()
+            votes[","] += (readable[","] & ~readable["."])[codes].sum()
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
+    """The fast way, for a column with nothing but digits, points and empty cells."""
+    with suppress(pa.ArrowInvalid):
+        return pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return None
+
+
+def _undecorated(text: pa.Array) -> pa.Array:
+    text = pc.utf8_lower(text)
+    for pattern, replacement in _REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text

@@ -1,0 +1,71 @@
+"""What every file and frame offers: named columns, read in tables of bounded size."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from widedeep.errors import InputError, listing, suggestion
+
+
+def loosely(name: str) -> str:
+    """A column name without the differences that retyping it makes: case, padding, and `_` for a space."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+class Source(ABC):
+    """One file or frame."""
+
+    name: str
+    columns: list[str]
+    separator: str | None = None
+    """Set for delimited text only."""
+
+    @abstractmethod
+    def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
+        """The columns at these distinct positions, in this order, in pieces of any size."""
+
+    def place(self, row: int) -> str:
+        """Where a person finds a row, counted here from 0."""
+        return f"{self.name}, row {row + 1:,}"
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.columns):
+            positions.setdefault(loosely(name), []).append(position)
+        return positions
+
+    def has(self, column: str) -> bool:
+        return loosely(column) in self._positions
+
+    def find(self, column: str) -> int:
+        """The position of a column: by its exact name or, failing that, loosely."""
+        similar = self._positions.get(loosely(column), [])
+        matches = [position for position in similar if self.columns[position] == column] or similar
+        if not matches:
+            hint = suggestion(column, self.columns) or " Add the column, or correct its name."
+            headless = " If the file has no header, list its columns in data.names." if self.separator else ""
+            raise InputError(
+                f"{self.name} has no column {column!r}; it has {listing(self.columns, 20)}.{hint}{headless}"
+            )
+        if len(matches) > 1:
+            raise InputError(f"{self.name} has {len(matches)} columns named {column!r}. Rename all but one.")
+        return matches[0]
+
+    def tables(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        """These columns under these names, `rows` at a time."""
+        positions = [self.find(column) for column in columns]
+        distinct = list(dict.fromkeys(positions))
+        order = [distinct.index(position) for position in positions]
+        waiting = None
+        for batch in self.batches(distinct):
+            batch = batch.select(order).rename_columns(list(columns))
+            waiting = batch if waiting is None else pa.concat_tables([waiting, batch])
+            while waiting.num_rows >= rows:
+                yield waiting.slice(0, rows)
+                waiting = waiting.slice(rows)
+        if waiting is not None and waiting.num_rows:
+            yield waiting

@@ -1,0 +1,59 @@
+"""Tables of results to CSV, TSV, Parquet or JSON Lines, a block at a time."""
+
+import json
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from widedeep.data.cells import is_list, plain
+from widedeep.data.opening import DELIMITED, JSON_LINES, PARQUET, suffix
+from widedeep.data.publishing import publishing
+from widedeep.errors import InputError
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
+    """There must be at least one table, and all must have the same columns."""
+    kind = suffix(path)
+    if kind not in DELIMITED | PARQUET | JSON_LINES - {".json"} or path.is_dir():
+        raise InputError(f"Can't write a table to {path}. Name a file that ends in .csv, .tsv, .parquet or .jsonl.")
+    with publishing(path) as draft, pa.output_stream(draft) as file:
+        if kind in JSON_LINES:
+            for table in tables:
+                file.write("".join(json.dumps(row, default=str) + "\n" for row in _json_safe(table)).encode())
+        elif kind in PARQUET:
+            from pyarrow.parquet import ParquetWriter
+
+            first = next(tables := iter(tables))
+            with ParquetWriter(file, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
+        else:
+            for number, table in enumerate(tables):
+                options = pa.csv.WriteOptions(include_header=number == 0, delimiter="\t" if kind == ".tsv" else ",")
+                names = _spreadsheet_safe(pa.array(table.column_names)).to_pylist()
+                pa.csv.write_csv(pa.table([_spreadsheet_safe(plain(c)) for c in table.columns], names), file, options)
+
+
+def _spreadsheet_safe(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula, and join lists with `|`."""
+    if is_list(cells) and not pa.types.is_nested(cells.type.value_type):
+        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+    elif pa.types.is_nested(cells.type) or cells.type in (pa.binary(), pa.large_binary()):
+        cells = pa.array([value if value is None else str(value) for value in cells.to_pylist()], pa.string())
+    if not pa.types.is_string(cells.type):
+        return cells
+    risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+
+
+def _json_safe(table: pa.Table) -> list[dict[str, object]]:
+    """JSON has no NaN or infinity."""
+    columns = [pc.if_else(pc.is_finite(c), c, None) if pa.types.is_floating(c.type) else c for c in table.columns]
+    return pa.table(columns, table.column_names).to_pylist()

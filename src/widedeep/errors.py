@@ -1,0 +1,30 @@
+"""The failures that a user can act on. Anything else is a fault of ours and keeps its traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad data, spec or usage. The message gives the place, the value and the fix."""
+
+
+class DivergedError(RuntimeError):
+    """Training blew up. The message says when, and what to change."""
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Quote values for a message, cutting long ones and long lists."""
+    values = list(values)
+    shown = ", ".join(repr(v[:60] + "…" if isinstance(v, str) and len(v) > 60 else v) for v in values[:most])
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    nearest = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which in a column name or a cell could drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

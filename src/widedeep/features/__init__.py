@@ -1,0 +1,1 @@
+"""From parsed columns to the network's inputs. Each feature kind is one class in one module."""

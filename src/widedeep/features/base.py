@@ -1,0 +1,95 @@
+"""What a feature is to the later stages: a list of inputs, and their values for a block of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import Block, Reading
+from widedeep.data.keys import Keys
+from widedeep.data.rows import Rows
+from widedeep.features.label import Label
+from widedeep.spec.base import Options
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclass(frozen=True)
+class Dense:
+    """`width` inputs to the deep half.
+
+    An expanded input is stored as one value a row and widened inside the step. For `ramp` the value
+    is a position from 0 to `width`, and for `one_hot` an id.
+    """
+
+    name: str
+    width: int
+    expansion: Literal["none", "ramp", "one_hot"] = "none"
+
+    @property
+    def stored(self) -> int:
+        return self.width if self.expansion == "none" else 1
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Ids into `size` rows of weights: embeddings of a `dimension`, or without one the wide half's."""
+
+    name: str
+    size: int
+    dimension: int | None = None
+    listed: bool = False
+    pooling: str = "sum"
+    zeroed: int = 0
+    """How many of the last embeddings start at zero, since training may never reach them."""
+
+
+class Ids(NamedTuple):
+    values: np.ndarray  # -1 for nothing
+    offsets: np.ndarray | None = None  # for lists
+
+
+class Feature(ABC, Generic[OptionsT]):
+    """All that a feature learns is in `state` and `spellings`, which are saved with the model."""
+
+    def __init__(self, name: str, options: OptionsT, parts: Sequence["Feature"] = ()) -> None:
+        self.name, self.options, self.parts = name, options, parts
+        self.state: dict[str, np.ndarray] = {}
+        self.spellings: list[pa.Array] = []
+        """The text of each id of a learned vocabulary; one array for each crossed part."""
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [reading for part in self.parts for reading in part.readings]
+
+    @property
+    def listed(self) -> bool:
+        """Whether a row has a list of values."""
+        return any(part.listed for part in self.parts)
+
+    @property
+    def leaves(self) -> list[str]:
+        """The names of the features that it is finally made of."""
+        return [name for part in self.parts for name in part.leaves] or [self.name]
+
+    @abstractmethod
+    def fit(self, rows: Rows, label: Label) -> None:
+        """Learn from training rows. The parts have been fitted already."""
+
+    @abstractmethod
+    def inputs(self) -> list[Dense | Lookup]: ...
+
+    @abstractmethod
+    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+        """For each of `inputs()`: values [rows] or [rows, stored], or ids."""
+
+    def keys(self, block: Block, bins: int) -> Keys:
+        """The values that a cross or a tally combines. A number is cut into `bins` for this."""
+        raise NotImplementedError
+
+    def gaps(self, block: Block) -> dict[str, np.ndarray]:
+        """Which values are `missing` and which `unknown`. Scoring compares the shares with training's."""
+        return {}

@@ -1,0 +1,78 @@
+"""A word or an id, or a list of them: hashed, or looked up in a given or learned vocabulary."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep import spec
+from widedeep.data.blocks import AsKeys, Block, Reading
+from widedeep.data.hashing import KeyIndex
+from widedeep.data.keys import EMPTY, Keys, parse_keys
+from widedeep.data.rows import Rows
+from widedeep.errors import InputError, listing
+from widedeep.features.keyed import Counted, Keyed, count_keys
+from widedeep.features.label import Label
+
+LEAST_MATCHED = 0.05
+
+
+class Category(Keyed[spec.Category]):
+    @property
+    def readings(self) -> list[Reading]:
+        options = self.options
+        return [AsKeys(options.column or self.name, bool(options.ignore_case), options.separator)]
+
+    @property
+    def listed(self) -> bool:
+        return self.options.separator is not None
+
+    @property
+    def trains_unknown(self) -> bool:
+        return super().trains_unknown and not self.options.vocabulary
+
+    def own_keys(self, block: Block) -> Keys:
+        return block[self.readings[0]]
+
+    def keys(self, block: Block, bins: int) -> Keys:
+        """With a given vocabulary a value's key is its id, as in TensorFlow, and all other values are one key."""
+        keys = self.own_keys(block)
+        if not self.options.vocabulary:
+            return keys
+        ids = self.find(keys.distinct)
+        names = pc.if_else(ids < 0, "(other)", keys.names)
+        return replace(keys, distinct=ids.astype(np.uint64), names=names)
+
+    def fit(self, rows: Rows, label: Label) -> None:
+        if not self.options.vocabulary:
+            super().fit(rows, label)
+            return
+        given = parse_keys(pa.array(map(str, self.options.vocabulary), pa.string()), bool(self.options.ignore_case))
+        keys = given.flat
+        key, times = Counter(keys.tolist()).most_common(1)[0]
+        if times > 1:
+            repeats = listing(value for value, same in zip(self.options.vocabulary, keys == key, strict=True) if same)
+            raise InputError(f"The vocabulary of {self.name!r} has one value {times} times: {repeats}. Keep one.")
+        found = count_keys(map(self.own_keys, rows.blocks))
+        counts = np.append(found.counts, 0)[KeyIndex(found.keys).find(keys)]
+        self.adopt(Counted(keys, counts, given.spell(given.codes)))
+        self._check_coverage(found.take(np.flatnonzero(found.keys != EMPTY)))
+
+    def _check_coverage(self, found: Counted) -> None:
+        """A vocabulary that misses nearly everything trains without complaint, and gives a much worse model."""
+        matched, total = found.counts[self.find(found.keys) >= 0].sum(), found.counts.sum()
+        if matched <= LEAST_MATCHED * total and total:
+            commonest = found.spellings[0].take(np.argsort(-found.counts)[:5]).to_pylist()
+            raise InputError(
+                f"The vocabulary of {self.name!r} matches {matched:,} of the {total:,} training values in column "
+                f"{self.readings[0].column!r}. It has {listing(self.options.vocabulary or (), 5)}, and the column's "
+                f"commonest are {listing(commonest)}. Correct the vocabulary, or leave it out to have it learned."
+            )
+
+    def gaps(self, block: Block) -> dict[str, np.ndarray]:
+        keys = self.own_keys(block)
+        empty = keys.distinct == EMPTY
+        gaps = {"missing": empty[keys.codes] if keys.offsets is None else np.diff(keys.offsets) == 0}
+        return gaps | ({"unknown": ((self.find(keys.distinct) < 0) & ~empty)[keys.codes]} if self.state else {})

@@ -1,0 +1,64 @@
+"""What the features that yield ids have in common: wide weights, an embedding or an indicator."""
+
+from abc import abstractmethod
+from typing import TypeVar
+
+import numpy as np
+
+from widedeep.data.blocks import Block
+from widedeep.data.ragged import rows_of
+from widedeep.errors import InputError
+from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.spec import features
+
+OptionsT = TypeVar("OptionsT", bound=features.Discrete)
+MAX_INDICATOR = 10_000
+
+
+class Discrete(Feature[OptionsT]):
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many ids there are."""
+
+    @abstractmethod
+    def ids(self, block: Block) -> Ids:
+        """-1 for an unknown value."""
+
+    @property
+    def trains_unknown(self) -> bool:
+        """Whether the deep half has one more id, for all unknown values. Their wide weight is always zero."""
+        return False
+
+    def inputs(self) -> list[Dense | Lookup]:
+        options, spare = self.options, int(self.trains_unknown)
+        inputs: list[Dense | Lookup] = [Lookup("ids", self.size, listed=self.listed)] if options.wide else []
+        if options.deep == "embedding":
+            assert options.dimension
+            inputs.append(
+                Lookup("embedding", self.size + spare, options.dimension, self.listed, options.pooling, spare)
+            )
+        elif options.deep == "indicator":
+            if self.size > MAX_INDICATOR:
+                raise InputError(
+                    f"Feature {self.name!r} has {self.size:,} values, and an indicator may have {MAX_INDICATOR:,}. "
+                    'Give it deep = "embedding".'
+                )
+            inputs.append(Dense("indicator", self.size + spare, "none" if self.listed else "one_hot"))
+        return inputs
+
+    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+        ids = self.ids(block)
+        encoded: list[np.ndarray | Ids] = [ids] if self.options.wide else []
+        if self.trains_unknown and self.options.deep != "none":
+            ids = ids._replace(values=np.where(ids.values < 0, np.int32(self.size), ids.values))
+        if self.options.deep == "embedding":
+            encoded.append(ids)
+        elif self.options.deep == "indicator":
+            encoded.append(ids.values if ids.offsets is None else self._counts(ids.values, ids.offsets))
+        return encoded
+
+    def _counts(self, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(offsets) - 1, self.size + self.trains_unknown), np.float32)
+        np.add.at(counts, (rows_of(offsets)[ids >= 0], ids[ids >= 0]), np.float32(1))
+        return counts

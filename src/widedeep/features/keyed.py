@@ -1,0 +1,90 @@
+"""From keys to ids, by hashing or by a vocabulary: what categories and crosses have in common."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import Block
+from widedeep.data.hashing import KeyIndex, group
+from widedeep.data.keys import Keys
+from widedeep.data.rows import Rows
+from widedeep.features.base import Ids
+from widedeep.features.discrete import Discrete
+from widedeep.features.label import Label
+from widedeep.spec import features
+
+OptionsT = TypeVar("OptionsT", bound=features.Keyed)
+
+
+class Counted(NamedTuple):
+    keys: np.ndarray
+    counts: np.ndarray
+    spellings: list[pa.Array]
+
+    def take(self, positions: np.ndarray) -> "Counted":
+        return Counted(self.keys[positions], self.counts[positions], [part.take(positions) for part in self.spellings])
+
+
+def count_keys(columns: Iterable[Keys]) -> Counted:
+    """Each distinct key, how often it occurs, and one spelling of it."""
+    pieces: list[Counted] = []
+    for keys in columns:
+        counts = keys.counts()
+        seen = np.flatnonzero(counts)
+        pieces.append(Counted(keys.distinct[seen], counts[seen], keys.spell(seen)))
+        # Merging only once the new pieces outweigh the merged one keeps the work linear.
+        if sum(len(piece.keys) for piece in pieces) > 2 * len(pieces[0].keys) + (1 << 20):
+            pieces = [_merged(pieces)]
+    return _merged(pieces)
+
+
+def _merged(pieces: list[Counted]) -> Counted:
+    distinct, codes = group(np.concatenate([piece.keys for piece in pieces]))
+    counts = np.bincount(codes, np.concatenate([piece.counts for piece in pieces]), len(distinct)).astype(np.int64)
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    spellings = zip(*(piece.spellings for piece in pieces), strict=True)
+    return Counted(distinct, counts, [pa.concat_arrays(part).take(first) for part in spellings])
+
+
+class Keyed(Discrete[OptionsT]):
+    def own_keys(self, block: Block) -> Keys:
+        raise NotImplementedError
+
+    def keys(self, block: Block, bins: int) -> Keys:
+        return self.own_keys(block)
+
+    def fit(self, rows: Rows, label: Label) -> None:
+        if self.options.hash_buckets or not (self.options.wide or self.options.deep != "none"):
+            return
+        counted = count_keys(map(self.own_keys, rows.blocks))
+        kept = np.flatnonzero(counted.counts >= self.options.min_count)
+        # The commonest first, so that the rows that most batches touch lie together in memory.
+        self.adopt(counted.take(kept[np.lexsort((counted.keys[kept], -counted.counts[kept]))]))
+
+    def adopt(self, vocabulary: Counted) -> None:
+        self.state = {"keys": vocabulary.keys, "counts": vocabulary.counts}
+        self.spellings = vocabulary.spellings
+
+    @property
+    def size(self) -> int:
+        return self.options.hash_buckets or len(self.state.get("keys", ()))
+
+    @property
+    def trains_unknown(self) -> bool:
+        return not self.options.hash_buckets
+
+    def ids(self, block: Block) -> Ids:
+        keys = self.own_keys(block)
+        return Ids(self.find(keys.distinct)[keys.codes], keys.offsets)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        if self.options.hash_buckets:
+            return (keys % np.uint64(self.options.hash_buckets)).astype(np.int32)
+        return self._index.find(keys)
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.state.get("keys", np.zeros(0, np.uint64)))

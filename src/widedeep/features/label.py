@@ -1,0 +1,216 @@
+"""The label and the row weights: how they are read, and how logits become scores."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import AsNumbers, Block, Reading
+from widedeep.data.cells import refuse
+from widedeep.data.keys import Keys, canonical_text, parse_keys
+from widedeep.data.numbers import parse_numbers
+from widedeep.data.rows import Rows
+from widedeep.errors import InputError, listing
+from widedeep.spec import Format, Spec, Task
+from widedeep.spec.options import Class
+
+log = logging.getLogger(__name__)
+
+MAX_CLASSES = 1000
+YES = {"true", "t", "yes", "y", "positive", "pos", "success"}
+NO = {"false", "f", "no", "n", "negative", "neg", "none", "failure"}
+NOT_A_CLASS = {"", "?", "nan", "<na>", "#n/a"}
+
+
+def class_text(value: Class) -> str:
+    return canonical_text(pa.array([value]))[0][0].as_py()
+
+
+def loosely(text: str) -> str:
+    """A label without its case or a final full stop: the census's test file has `>50K.` for `>50K`."""
+    return (text.removesuffix(".") or text).casefold()
+
+
+def class_numbers(names: Sequence[str], classes: Sequence[Class]) -> np.ndarray:
+    """The position among `classes` of each name, or -1."""
+    exact = {class_text(value): number for number, value in enumerate(classes)}
+    loose = {loosely(text): number for text, number in exact.items()}
+    for digit, word in ("0", "false"), ("1", "true"):
+        if digit in loose or word in loose:
+            loose = dict.fromkeys((digit, word), loose.get(digit, loose.get(word, -1))) | loose
+    return np.array([exact.get(name, loose.get(loosely(name), -1)) for name in names], np.int32)
+
+
+@dataclass(frozen=True)
+class AsClasses(Reading):
+    classes: tuple[Class, ...] = field(default=(), compare=False)
+
+    def parse(self, cells: pa.Array, format: Format) -> Keys:
+        keys = parse_keys(cells)
+        names = keys.spell(np.arange(len(keys.distinct)))[0].to_pylist()
+        missing = np.array([name.lower() in NOT_A_CLASS for name in names])
+        refuse(missing[keys.codes], "is no label, and every row needs one. Fill it in, or remove the row.")
+        if self.classes:
+            refuse(
+                (class_numbers(names, self.classes) < 0)[keys.codes],
+                f"isn't one of the classes {listing(self.classes)}. Correct the label, or train a multiclass model "
+                "on rows that have it.",
+            )
+        return keys
+
+
+@dataclass(frozen=True)
+class AsTargets(AsNumbers):
+    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
+        values = parse_numbers(cells, format.decimal, "if it holds classes, pass --task multiclass")
+        refuse(~(np.abs(values) < 1e100), "is no label, and every row needs a finite one. Mend or remove the row.")
+        return values
+
+
+@dataclass(frozen=True)
+class AsWeights(AsNumbers):
+    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
+        values = parse_numbers(cells, format.decimal, "a weight must be one")
+        refuse(~((values >= 0) & (values < 1e100)), "is no weight. Give every row a finite weight of 0 or more.")
+        return values
+
+
+@dataclass(frozen=True)
+class Label:
+    column: str
+    task: Task
+    classes: tuple[Class, ...] = ()
+    """For a binary task, the negative class and then the positive."""
+    weight: str | None = None
+    means: tuple[float, ...] = ()
+    """For each output: the class's share of the training rows, or the mean label."""
+    spread: float = 1.0
+    """The label's deviation about `means`. A regression is trained in units of it."""
+    mean_weight: float = 1.0
+
+    @classmethod
+    def unfitted(cls, spec: Spec) -> "Label":
+        """Enough of a label to read its columns."""
+        assert spec.task
+        return cls(spec.label, spec.task, spec.classes or (), spec.weight)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.task == "multiclass" else 1
+
+    @property
+    def reading(self) -> Reading:
+        return AsTargets(self.column) if self.task == "regression" else AsClasses(self.column, self.classes)
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [self.reading, AsWeights(self.weight)] if self.weight else [self.reading]
+
+    def values(self, block: Block) -> np.ndarray:
+        """Each row's class number, or its label."""
+        column = block[self.reading]
+        if self.task == "regression":
+            return column
+        return class_numbers(column.names.to_pylist(), self.classes)[column.codes]
+
+    def weights(self, block: Block) -> np.ndarray:
+        return block[AsWeights(self.weight)] if self.weight else np.ones(block.rows)
+
+    def outcomes(self, block: Block) -> np.ndarray:
+        """What each output should predict, [rows, outputs]."""
+        values = self.values(block)[:, None]
+        return (values == np.arange(self.outputs) if self.task == "multiclass" else values).astype(np.float64)
+
+    def surprises(self, block: Block) -> np.ndarray:
+        """The outcomes, less their means and over their spread."""
+        return (self.outcomes(block) - self.means) / self.spread
+
+    def targets(self, values: np.ndarray) -> np.ndarray:
+        """Label values as the loss takes them."""
+        return ((values - self.means[0]) / self.spread if self.task == "regression" else values).astype(np.float32)
+
+    def prior(self) -> np.ndarray:
+        """The logits of a model that predicts the mean."""
+        shares = np.clip(self.means, 1e-6, 1 - 1e-6)
+        logits = {"binary": np.log(shares / (1 - shares)), "multiclass": np.log(shares), "regression": 0 * shares}
+        return logits[self.task].astype(np.float32)
+
+    def in_own_units(self, logits: np.ndarray) -> np.ndarray:
+        """The network's outputs in float64, and a regression's in the label's units."""
+        logits = logits.astype(np.float64)
+        return logits * self.spread + self.means if self.task == "regression" else logits
+
+    def fit(self, rows: Rows, positive: Class | None) -> "Label":
+        label = self if self.task == "regression" else replace(self, classes=self._classes(rows, positive))
+        total = sum(label.weights(block).sum() for block in rows.blocks)
+        if total == 0:
+            raise InputError(f"Every weight in column {self.weight!r} is zero. Give some rows a weight above zero.")
+        means = sum(label.weights(block) @ label.outcomes(block) for block in rows.blocks) / total
+        squares = sum(label.weights(block) @ (label.outcomes(block) - means) ** 2 for block in rows.blocks) / total
+        spread = float(np.sqrt(np.mean(squares)))
+        if spread <= 1e-12 * np.abs(means).max() and self.task != "regression":
+            raise InputError(f"Only one class of {self.column!r} has rows with a weight. A model needs two classes.")
+        return replace(label, means=tuple(means.tolist()), spread=spread or 1.0, mean_weight=float(total / len(rows)))
+
+    def spellings(self, rows: Rows) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for block in rows.blocks:
+            keys = block[self.reading]
+            for name, count in zip(keys.names.to_pylist(), keys.counts().tolist(), strict=True):
+                counts[name] += count
+        return +counts
+
+    def _classes(self, rows: Rows, positive: Class | None) -> tuple[Class, ...]:
+        spellings = self.spellings(rows)
+        classes = list(self.classes) or classes_of(spellings)
+        if not self.classes and len(classes) < len(spellings):
+            log.info("The label's spellings %s are read as %s.", listing(spellings), listing(classes))
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"The label {self.column!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+                "If it is a quantity, pass --task regression."
+            )
+        counts = np.bincount(class_numbers(list(spellings), classes), list(spellings.values()), len(classes))
+        if np.count_nonzero(counts) < 2:
+            raise InputError(
+                f"The label {self.column!r} has only one class, {classes[counts.argmax()]!r}, in all {len(rows):,} "
+                "training rows. Add rows of another class, or check that this is the column to predict."
+            )
+        if self.task == "multiclass":
+            return tuple(classes)
+        if len(classes) > 2:
+            found = ", ".join(f"{classes[k]!r} in {counts[k]:,.0f}" for k in np.argsort(-counts)[:12])
+            raise InputError(
+                f"A binary task has two classes, but the label {self.column!r} has {len(classes)}: {found} of the "
+                "rows. Correct the odd labels, or pass --task multiclass."
+            )
+        chosen = 1 if self.classes and positive is None else self._positive(classes, counts, positive)
+        return classes[1 - chosen], classes[chosen]
+
+    def _positive(self, classes: list[Class], counts: np.ndarray, given: Class | None) -> int:
+        if given is not None:
+            if (number := class_numbers([class_text(given)], classes)[0]) < 0:
+                raise InputError(
+                    f"The positive class {given!r} isn't in {self.column!r}. Pick from {listing(classes)}."
+                )
+            return int(number)
+        if not isinstance(classes[0], str):
+            return 1
+        words = [loosely(str(value)) for value in classes]
+        means_yes = [(word in YES) - (word in NO or word.startswith(("no ", "not ", "non-"))) for word in words]
+        return max((1, 0), key=lambda k: (means_yes[k], -counts[k]))
+
+
+def classes_of(spellings: Counter[str]) -> list[Class]:
+    """Sorted, each in its commonest spelling; as numbers or booleans if all of them are."""
+    commonest = {loosely(name): name for name, _ in reversed(spellings.most_common())}
+    if set(commonest) <= {"false", "true"}:
+        return [word == "true" for word in sorted(commonest)]
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in commonest):
+        return sorted(map(int, commonest))
+    full_stops = all(name.endswith(".") and len(name) > 1 for name in commonest.values())
+    return [commonest[key][: -1 if full_stops else None] for key in sorted(commonest)]

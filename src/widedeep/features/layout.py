@@ -1,0 +1,86 @@
+"""Where each feature's inputs lie in the few large arrays that the network works on.
+
+All wide weights are one table, and all embeddings of one width another, so a step's cost in
+operations doesn't grow with the number of features. Sizes are rounded up, so that similar data,
+such as the folds of a cross-validation, reuse the compiled step.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.data.encoded import round_up
+from widedeep.errors import InputError
+from widedeep.features.base import Dense, Lookup
+
+WIDE = "wide"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    rows: int
+    width: int
+    singles: int
+    lists: int
+
+
+class Place(NamedTuple):
+    """An input's place. `column` is among the stored values, or among its table's single or list features."""
+
+    column: int
+    table: str | None = None
+    rows: slice | None = None
+    """Its rows of the table."""
+    units: slice | None = None
+    """Its part of the deep half's input."""
+
+
+class Expansion(NamedTuple):
+    """How stored values become dense inputs: `clip(values[source] - start, low, high)`, or a test for `start`."""
+
+    source: np.ndarray
+    start: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    one_hot: np.ndarray
+
+
+class Layout:
+    def __init__(self, inputs: Iterable[Dense | Lookup], outputs: int) -> None:
+        self.inputs = {each.name: each for each in inputs}
+        self.places: dict[str, Place] = {}
+        self.values, self.units = 0, 0
+        self.expansion = self._place_dense([each for each in self.inputs.values() if isinstance(each, Dense)])
+        lookups = [each for each in self.inputs.values() if isinstance(each, Lookup)]
+        self.tables = tuple(
+            self._place_table([each for each in lookups if each.dimension == dimension], dimension, outputs)
+            for dimension in dict.fromkeys(each.dimension for each in lookups)
+        )
+
+    def _place_dense(self, inputs: list[Dense]) -> Expansion:
+        columns: list[tuple[float, ...]] = []
+        for each in inputs:
+            self.places[each.name] = Place(self.values, units=slice(len(columns), len(columns) + each.width))
+            if each.expansion == "none":
+                columns += [(self.values + k, 0, -np.inf, np.inf, False) for k in range(each.width)]
+            else:
+                columns += [(self.values, k, 0, 1, each.expansion == "one_hot") for k in range(each.width)]
+            self.values += each.stored
+        self.values, self.units = round_up(self.values, 16, 128), round_up(len(columns), 16, 32)
+        padded = np.array(columns + [(0, 0, 0, 0, False)] * (self.units - len(columns)))
+        return Expansion(*(field.astype(kind) for field, kind in zip(padded.T, "ifff?", strict=True)))
+
+    def _place_table(self, lookups: list[Lookup], dimension: int | None, outputs: int) -> Table:
+        name, rows = f"embeddings/{dimension}" if dimension else WIDE, 1  # row 0 means "nothing"
+        singles, lists = ([each for each in lookups if each.listed == listed] for listed in (False, True))
+        for column, each in [*enumerate(singles), *enumerate(lists)]:
+            units = slice(self.units, self.units + dimension) if dimension else None
+            self.places[each.name] = Place(column, name, slice(rows, rows + each.size), units)
+            rows, self.units = rows + each.size, self.units + (dimension or 0)
+        if rows >= 2**30:
+            raise InputError(f"The table {name!r} needs {rows:,} rows; the limit is 2^30. Use fewer hash_buckets.")
+        columns = len(singles) if dimension else round_up(len(singles), 8, 32)
+        return Table(name, round_up(rows, 4096, 1 << 16), dimension or outputs, columns, len(lists))

@@ -1,0 +1,121 @@
+"""A quantity: a scaled value and a piecewise-linear encoding for the deep half, and bins for the wide half."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep import spec
+from widedeep.data.blocks import Block
+from widedeep.data.keys import Keys
+from widedeep.data.rows import Rows
+from widedeep.features.base import Dense, Ids, Lookup
+from widedeep.features.binning import bin_keys, bin_names, bin_of, equal_frequency_cuts, label_cuts
+from widedeep.features.label import Label
+from widedeep.features.numeric import Numeric
+
+QUANTILES = 1024
+LARGEST = 1e4
+"""Scaled values are held to this size, so that an absurd one can't overflow the layers."""
+
+
+class Number(Numeric[spec.Number]):
+    def fit(self, rows: Rows, label: Label) -> None:
+        options, sample = self.options, self.sample(rows)
+        finite = np.isfinite(sample)
+        ordered = np.sort(sample[finite]) if finite.any() else np.zeros(1, np.float32)
+        low, high = np.quantile(ordered, [0.25, 0.75])
+        reach = options.clip * (high - low) if options.clip else np.inf
+        self.state = {"fences": np.array([low - reach, high + reach], np.float32)}
+        ordered = ordered.clip(*self.state["fences"])
+        self.state["quantiles"] = ordered[np.linspace(0, len(ordered) - 1, QUANTILES + 1).round().astype(int)]
+        self.state["fill"] = np.array(_fill(ordered, options.missing), np.float32)
+        indicate = np.isnan(sample).any() if options.missing_indicator is None else options.missing_indicator
+        self.state["indicate"] = np.array(indicate)
+
+        shaped = self._shaped(ordered)
+        start, spread = shaped.mean(), shaped.std()
+        if options.scale == "min_max":
+            start, spread = shaped[0], shaped[-1] - shaped[0]
+        self.state["scaling"] = np.array(
+            [0, 1] if options.scale in ("none", "quantile") else [start, spread or 1], float
+        )
+
+        if options.bins and options.binning == "label":
+            blocks = rows.sample.blocks
+            surprises = np.concatenate([label.surprises(block) for block in blocks])
+            weights = np.concatenate([label.weights(block) for block in blocks])
+            values = sample[finite].clip(*self.state["fences"])
+            tree = label_cuts(values, surprises[finite], weights[finite], max(options.bins))
+            self.state |= {f"cuts_{bins}": np.sort(tree[: bins - 1]) for bins in options.bins}
+        else:
+            self.state |= {f"cuts_{bins}": equal_frequency_cuts(ordered, bins) for bins in options.bins}
+
+    def inputs(self) -> list[Dense | Lookup]:
+        inputs: list[Dense | Lookup] = [Dense("value", 1)]
+        if self.state["indicate"]:
+            inputs.append(Dense("missing", 1))
+        if len(self._knots) > 2:
+            inputs.append(Dense("pieces", len(self._knots) - 1, "ramp"))
+        return inputs + [Lookup(f"bins_{bins}", len(cuts) + 2) for bins, cuts in self._cuts.items()]
+
+    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+        values = self.numbers(block).clip(*self.state["fences"])
+        missing = np.isnan(values)
+        least, most = self.state["quantiles"][[0, -1]]
+        filled = np.nan_to_num(values, nan=self.state["fill"], neginf=least, posinf=most)
+        start, spread = self.state["scaling"]
+        scaled = (self._shaped(filled) - start) / spread
+        largest = 1e18 if self.options.scale == "none" else LARGEST
+        encoded: list[np.ndarray | Ids] = [scaled.clip(-largest, largest)]
+        if self.state["indicate"]:
+            encoded.append(missing)
+        if len(self._knots) > 2:
+            encoded.append(np.interp(filled, self._knots, np.arange(len(self._knots))))
+        # An empty cell has a bin of its own only if training gave that bin a meaning.
+        binned = np.where(missing & self.state["indicate"], np.float32(np.nan), filled)
+        return encoded + [Ids(bin_of(binned, cuts)) for cuts in self._cuts.values()]
+
+    def keys(self, block: Block, bins: int) -> Keys:
+        if bins not in self._grids:
+            cuts = equal_frequency_cuts(self.state["quantiles"], bins)
+            self._grids[bins] = cuts, bin_names(cuts)
+        return bin_keys(self.numbers(block), *self._grids[bins])
+
+    def _shaped(self, values: np.ndarray) -> np.ndarray:
+        """The part of the scaling that isn't linear."""
+        values = values.astype(np.float64)
+        if self.options.scale == "log":
+            return np.sign(values) * np.log1p(np.abs(values))
+        return np.interp(values, *self._ranks) if self.options.scale == "quantile" else values
+
+    @cached_property
+    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Distinct quantiles and their ranks from 0 to 1. Tied values share their middle rank."""
+        distinct, first, ties = np.unique(self.state["quantiles"], return_index=True, return_counts=True)
+        return distinct, (first + (ties - 1) / 2) / QUANTILES
+
+    @cached_property
+    def _knots(self) -> np.ndarray:
+        """The ends of the pieces (Gorishniy et al. 2022), at equal frequencies."""
+        quantiles = self.state["quantiles"]
+        if not self.options.pieces:
+            return quantiles[:0]
+        return np.unique([quantiles[0], *equal_frequency_cuts(quantiles, self.options.pieces), quantiles[-1]])
+
+    @property
+    def _cuts(self) -> dict[int, np.ndarray]:
+        return {bins: self.state[f"cuts_{bins}"] for bins in self.options.bins}
+
+    @cached_property
+    def _grids(self) -> dict[int, tuple[np.ndarray, pa.Array]]:
+        return {}
+
+
+def _fill(ordered: np.ndarray, rule: str | float) -> float:
+    if rule == "most_frequent":
+        distinct, counts = np.unique(ordered, return_counts=True)
+        return distinct[counts.argmax()]
+    if isinstance(rule, str):
+        return float(np.median(ordered) if rule == "median" else ordered.mean(dtype=np.float64))
+    return rule

@@ -1,0 +1,47 @@
+"""What was decided for a run, in a few lines."""
+
+from collections import defaultdict
+
+from widedeep.fitting.prepare import Prepared
+from widedeep.spec import Category, Cross, FeatureOptions, Spec, Tally
+
+
+def describe(prepared: Prepared) -> list[str]:
+    spec, label, training = prepared.spec, prepared.label, prepared.spec.training
+    task = {
+        "binary": lambda: f"binary, {label.classes[1]!r} is positive ({label.means[0]:.1%})",
+        "multiclass": lambda: f"{len(label.classes)} classes",
+        "regression": lambda: "regression",
+    }[label.task]()
+    lines = [f"Predicting {spec.label!r} from {len(prepared.rows):,} rows: {task}"]
+
+    groups: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, feature in spec.features.items():
+        if not isinstance(feature, Tally):
+            groups[_group(feature)][_subject(name, spec)] = None
+    for column, reason in prepared.left_out.items():
+        groups["Left out"][f"{column} ({reason})"] = None
+    for title, names in groups.items():
+        shown = list(names)[: None if title == "Left out" else 8]
+        lines.append(
+            f"{title}: {', '.join(shown)}" + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
+        )
+
+    halves = [f"wide ({spec.wide.optimizer.name})"] * spec.wide.enabled
+    halves += [f"deep {'-'.join(map(str, spec.deep.layers or ()))} ({spec.deep.optimizer.name})"] * spec.deep.enabled
+    stopping = f", stopping early on {len(prepared.valid):,} rows" if prepared.valid else ""
+    lines.append(f"Model: {' + '.join(halves)}; batches of {training.batch_size}, {training.epochs} epochs{stopping}")
+    return lines
+
+
+def _group(feature: FeatureOptions) -> str:
+    if isinstance(feature, Category):
+        return "Lists" if feature.separator else "Categories"
+    if isinstance(feature, Cross):
+        return "Crosses"
+    return "Dates" if getattr(feature, "date_part", None) else "Numbers"
+
+
+def _subject(name: str, spec: Spec) -> str:
+    feature = spec.features[name]
+    return " x ".join(feature.of) if isinstance(feature, Cross | Tally) else feature.column or name

@@ -1,0 +1,81 @@
+"""From prepared rows to a model: fit the features, encode the rows once, and train."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from widedeep.data.rows import Rows
+from widedeep.features.encoder import Encoder
+from widedeep.fitting.prepare import Prepared
+from widedeep.model.model import Model
+from widedeep.model.results import evaluate_logits
+from widedeep.model.trained import Summary, Trained
+from widedeep.model.watching import Gaps, row_fingerprints, sketch
+from widedeep.network.architecture import Network, Weights, initial_weights
+from widedeep.network.inference import compute_logits
+from widedeep.network.naming import by_name
+from widedeep.spec import build_spec
+from widedeep.training.feed import Feed
+from widedeep.training.loop import Progress, Run, run_epochs
+from widedeep.training.metrics import Metrics
+from widedeep.training.state import State
+
+
+def fit(prepared: Prepared, progress: Progress) -> Model:
+    training = prepared.spec.training
+    assert training.epochs
+    encoder, run = _train(prepared, prepared.train, prepared.valid, training.epochs, "Training", progress)
+    history, valid = run.history, run.history[run.epoch - 1].get("valid")
+    valid = valid and valid | {"global_step": int(run.state.step)}
+    gaps = Gaps(encoder, (prepared.valid or prepared.rows).sample.blocks).shares()
+
+    rows = prepared.train
+    if training.refit and rows is not prepared.rows:
+        rows = prepared.rows
+        encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress)
+
+    summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, warnings=prepared.warnings)
+    fingerprints = sketch(row_fingerprints(encoder, block) for block in prepared.rows.blocks)
+    trained = Trained(encoder, run.state.scoring_weights, _named_slots(run.state, encoder), summary, gaps, fingerprints)
+    if prepared.test:
+        test = Model(trained).evaluate_blocks(prepared.test.blocks)
+        trained = replace(trained, summary=replace(summary, test=test))
+    return Model(trained)
+
+
+def _train(
+    prepared: Prepared, rows: Rows, valid: Rows | None, epochs: int, title: str, progress: Progress
+) -> tuple[Encoder, Run]:
+    spec, label = (
+        build_spec(prepared.spec, dict.fromkeys(["data.train", "data.valid", "data.test"], ())),
+        prepared.label,
+    )
+    assert spec.training.batch_size
+    rows = rows.in_folds(spec.training.seed)
+    encoder = Encoder(spec, label).fit(rows)
+    network = Network.of(encoder)
+
+    def labels(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return tuple(np.concatenate([read(block) for block in rows.blocks]) for read in (label.values, label.weights))
+
+    values, weights = labels(rows)
+    encoded, tables = encoder.encode(rows.blocks, rows.scratch), network.architecture.tables
+    feed = Feed(encoded, label.targets(values), weights / label.mean_weight, tables, spec.training.batch_size)
+    validate = None
+    if valid:
+        held_out, answers = encoder.encode(valid.blocks, rows.scratch), labels(valid)
+
+        def validate(weights: Weights) -> Metrics:
+            return evaluate_logits(label, compute_logits(network, weights, held_out), *answers)
+
+    state = State.start(initial_weights(network.architecture, encoder), spec)
+    progress.start(title, epochs, feed.steps)
+    return encoder, run_epochs(network, spec, state, feed, epochs, validate, progress)
+
+
+def _named_slots(state: State, encoder: Encoder) -> Weights:
+    named = {}
+    for name, slots in state.slots.items():
+        for slot, array in slots.items():
+            named |= {f"{slot}/{part}": view for part, view in by_name({name: array}, encoder.layout).items()}
+    return named

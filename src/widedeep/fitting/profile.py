@@ -1,0 +1,130 @@
+"""What a column is, told from a sample of its cells and its name. The label plays no part here."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.cells import CellError, distinct_text, is_list, is_missing_word, matches
+from widedeep.data.keys import BRACKETED, Keys, parse_keys
+from widedeep.data.numbers import decimal_mark, parse_numbers, readable_as_numbers
+from widedeep.data.times import parse_times, read_both_ways
+
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(ids?|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
+    r"|[a-z](Id|ID|Key|Code)$"
+)
+TESTED_VALUES = 2000
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    cells: pa.Array
+    total_rows: int
+
+    @cached_property
+    def _text(self) -> tuple[pa.Array, np.ndarray]:
+        """Up to `TESTED_VALUES` of the distinct texts that aren't words for missing, and their counts."""
+        text, codes = distinct_text(self.cells)
+        tested = np.arange(0, len(text), len(text) // TESTED_VALUES + 1)
+        tested = tested[~is_missing_word(text.take(tested))]
+        return text.take(tested), np.bincount(codes)[tested]
+
+    @property
+    def is_text(self) -> bool:
+        return pa.types.is_string(self.cells.type)
+
+    @property
+    def has_id_name(self) -> bool:
+        return bool(ID_NAME.search(self.name))
+
+    def _mostly(self, fitting: np.ndarray) -> bool:
+        """Whether the values that don't fit look like slips, which parsing will report, and not like other codes."""
+        counts = self._text[1]
+        odd, odd_share = np.count_nonzero(~fitting), counts[~fitting].sum() / (counts.sum() or 1)
+        return fitting.any() and odd <= 5 and (odd_share <= 0.02 or (odd_share < 0.5 and fitting.sum() >= 10 * odd))
+
+    @cached_property
+    def is_number(self) -> bool:
+        if not self.is_text:
+            kind = self.cells.type
+            return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        text = self._text[0]
+        codes = matches(text, r"0\d+|\d{17,}|(?i:true|false)")  # 007, an id too long for a float, or a word
+        return not codes.any() and any(map(self._mostly, readable_as_numbers(text).values()))
+
+    @cached_property
+    def is_date(self) -> bool:
+        if not self.is_text:
+            kind = self.cells.type
+            return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
+        text = self._text[0]
+        # Only text with a clock or with separated parts can be a date; parsing every id to see would be slow.
+        if not len(text) or matches(text, r".*\d:\d\d.*|.*\w[-/., ]+\w.*").mean() < 0.5 or matches(text, r"\D*").all():
+            return False
+        if np.isnan(list(read_both_ways(text[:20]).values())).all():
+            return False
+        return any(self._mostly(~np.isnan(seconds)) for seconds in read_both_ways(text).values())
+
+    @cached_property
+    def decimal(self) -> str | None:
+        return decimal_mark([self._text[0]]) if self.is_text and self.is_number else None
+
+    def numbers(self, decimal: str | None = None) -> np.ndarray:
+        """The values that are there. A cell that can't be parsed is left for the reader, which knows its line."""
+        cells, mark = self.cells, decimal or self.decimal or "."
+        if self.is_text:
+            text, codes = distinct_text(cells)
+            values = parse_numbers(pc.if_else(readable_as_numbers(text)[mark], text, None), mark)[codes]
+        else:
+            values = parse_numbers(cells, None)
+        return values[np.isfinite(values)]
+
+    def times(self) -> np.ndarray:
+        if not self.is_text:
+            seconds = parse_times(self.cells, None)
+        else:
+            seconds = min(read_both_ways(self._text[0]).values(), key=lambda seconds: np.isnan(seconds).sum())
+        return seconds[~np.isnan(seconds)]
+
+    @cached_property
+    def separator(self) -> str | None:
+        """What separates the items, if the cells are lists."""
+        if is_list(self.cells):
+            return "|"
+        if not self.is_text or not len(text := self._text[0]):
+            return None
+        if matches(text, BRACKETED).all() and matches(text, r".*[,\s'\"].*").any():
+            return "|"
+        for separator in "|,;":
+            if pc.match_substring(text, separator).to_numpy(zero_copy_only=False).mean() >= 0.1:
+                # Items come again in other company. The halves of "Smith, John" and of sentences mostly don't.
+                items = pc.utf8_trim_whitespace(pc.split_pattern(text, separator).flatten())
+                lengths = pc.unique(pc.count_substring(text, separator))
+                repeating = len(pc.unique(items)) <= len(items) * (0.5 if len(lengths) > 1 else 0.25)
+                wordy = pc.mean(pc.count_substring(items, " ")).as_py() >= 0.5
+                if repeating or (not wordy and (separator == "|" or len(lengths) > 2)):
+                    return separator
+        return None
+
+    def keys(self, separator: str | None = None, ignore_case: bool = False) -> Keys | None:
+        try:
+            return parse_keys(self.cells, ignore_case, separator)
+        except CellError:
+            return None
+
+    def has_words(self, separator: str | None) -> bool:
+        """Whether its values are words, whose case means nothing, rather than ids, whose case may."""
+        if self.has_id_name or not (keys := self.keys(separator)) or not len(keys.codes):
+            return False
+        names = pc.unique(keys.spell(np.arange(len(keys.distinct)))[0])
+        odd_case = matches(names, r".*\p{Ll}\p{Lu}.*")
+        if (odd_case | matches(names, r".*\d.*")).mean() > 0.5:
+            return False
+        folded = pc.utf8_lower(names)
+        twins = np.bincount(codes := folded.dictionary_encode().indices.to_numpy())[codes] > 1
+        return not twins.any() or odd_case[twins].mean() < 0.2

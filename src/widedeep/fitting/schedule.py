@@ -1,0 +1,37 @@
+"""The sizes, the schedule and the regularisation that the spec leaves open, from the number of rows."""
+
+import math
+
+from widedeep.spec import Spec, build_spec
+
+LEAST_ROWS_TO_HOLD_OUT = 100
+MOST_HELD_OUT = 50_000
+
+
+def held_out_share(spec: Spec, rows: int, has_valid: bool) -> float:
+    if has_valid:
+        return 0.0
+    if spec.training.validation is not None:
+        return spec.training.validation
+    if rows < LEAST_ROWS_TO_HOLD_OUT or spec.training.epochs == 1:
+        return 0.0
+    return 0.2 if rows < 5_000 else float(f"{min(0.1, MOST_HELD_OUT / rows):.2g}")
+
+
+def with_schedule(spec: Spec, rows: int, validates: bool) -> Spec:
+    batch_size = spec.training.batch_size or min(2048, max(32, 2 ** round(math.log2(rows**0.5 * 1.5))))
+    steps = math.ceil(rows / batch_size)
+    inferred = {
+        "embeddings.dimension": 8 if rows < 200_000 else 16,
+        "deep.layers": (128, 64) if rows < 5_000 else (256, 128),
+        "deep.dropout": 0.1,
+        "training.batch_size": batch_size,
+        "training.epochs": 100 if validates else 20,
+        "training.patience": max(2, math.ceil(400 / steps)),
+    }
+
+    def is_open(key: str) -> bool:
+        table, option = key.split(".")
+        return getattr(getattr(spec, table), option) is None
+
+    return build_spec(spec, {key: value for key, value in inferred.items() if is_open(key)})

@@ -1,0 +1,1 @@
+"""A trained model: scoring with it, watching its inputs, saving and loading it."""

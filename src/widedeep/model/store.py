@@ -1,0 +1,150 @@
+"""The model folder. It holds data only, with no pickle and no path, so it can be moved and shared.
+
+model.json             format version, spec, label, training summary, and the other files' checksums
+weights.safetensors    the network, by feature name
+features.safetensors   what each feature learned, and the fingerprints of a sample of the training rows
+values.parquet         the text of each vocabulary's values, in the order of their ids
+optimizer.safetensors  the optimizers' state
+"""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+
+from widedeep.data.publishing import check_writable, publishing
+from widedeep.errors import InputError, listing
+from widedeep.features.encoder import Encoder
+from widedeep.features.label import Label
+from widedeep.model.trained import Summary, Trained
+from widedeep.network.architecture import Network
+from widedeep.network.naming import by_name, packed
+from widedeep.spec import Spec, revise
+
+FORMAT, FORMAT_VERSION = "widedeep-model", 1
+MANIFEST = "model.json"
+WEIGHTS, FEATURES, VALUES, OPTIMIZER = (
+    "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors"
+)  # fmt: skip
+VALUES_SCHEMA = pa.schema({"feature": pa.string(), "part": pa.int32(), "values": pa.large_list(pa.string())})
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a path unless it is free, an empty folder, or a model with nothing else in its folder."""
+    check_writable(path)
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise InputError(f"Can't save to {path}: it holds the working directory. Name a folder inside, such as model.")
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    try:
+        own = {MANIFEST, ".DS_Store", *_manifest(path)["files"]}
+    except InputError:
+        raise InputError(f"{path} exists and isn't a model, so it won't be replaced. Choose another --out.") from None
+    if others := sorted(file.name for file in path.iterdir() if file.name not in own):
+        raise InputError(
+            f"{path} holds {listing(others)} besides a model, so it won't be replaced. "
+            "Move them out, or choose another --out."
+        )
+
+
+def save(trained: Trained, path: Path) -> None:
+    check_destination(path)
+    encoder, features = trained.encoder, trained.encoder.features
+    learned = {f"{name}/{key}": array for name, feature in features.items() for key, array in feature.state.items()}
+    arrays = {
+        WEIGHTS: by_name(trained.weights, encoder.layout),
+        FEATURES: learned | {"row_fingerprints": trained.fingerprints},
+        OPTIMIZER: trained.optimizer,
+    }
+    with publishing(path) as draft:
+        draft.mkdir()
+        for file, named in arrays.items():
+            contiguous = {name: np.asarray(array, order="C") for name, array in named.items()}
+            (draft / file).write_bytes(safetensors.numpy.save(contiguous))
+        pq.write_table(_values_table(encoder), draft / VALUES, use_dictionary=False, write_statistics=False)
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "spec": encoder.spec.model_dump(mode="json", exclude_none=True),
+            "label": asdict(encoder.label),
+            "summary": asdict(trained.summary),
+            "gaps": trained.gaps,
+            "files": {file.name: _checksum(file) for file in sorted(draft.iterdir())},
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
+
+
+def load(path: Path, for_scoring: bool = False) -> Trained:
+    """`for_scoring` leaves out the optimizers' state and the values' text, so the result mustn't be saved."""
+    manifest = _manifest(path)
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has model format {manifest.get('format_version')}, and this release reads format "
+            f"{FORMAT_VERSION}. Upgrade widedeep."
+        )
+    if manifest.pop("checksum", None) != _digest(manifest):
+        raise _damaged(path, MANIFEST)
+
+    def verified(file: str) -> Path:
+        if not (path / file).is_file() or _checksum(path / file) != manifest["files"][file]:
+            raise _damaged(path, file)
+        return path / file
+
+    label = Label(**{key: tuple(v) if isinstance(v, list) else v for key, v in manifest["label"].items()})
+    encoder = Encoder(revise(Spec, manifest["spec"], {}, place=str(path / MANIFEST)), label)
+    learned = safetensors.numpy.load_file(verified(FEATURES))
+    fingerprints = learned.pop("row_fingerprints")
+    for key, array in learned.items():
+        name, _, part = key.rpartition("/")
+        encoder.features[name].state[part] = array
+    weights = packed(safetensors.numpy.load_file(verified(WEIGHTS)), Network.of(encoder).architecture, encoder.layout)
+
+    optimizer = {}
+    if not for_scoring:
+        optimizer = safetensors.numpy.load_file(verified(OPTIMIZER))
+        values = pq.ParquetFile(verified(VALUES)).read()
+        for name, spellings in zip(values["feature"].to_pylist(), values["values"], strict=True):
+            encoder.features[name].spellings.append(spellings.values)
+    return Trained(encoder, weights, optimizer, Summary(**manifest["summary"]), manifest["gaps"], fingerprints)
+
+
+def _values_table(encoder: Encoder) -> pa.Table:
+    rows = [
+        pa.table([[name], [part], pa.LargeListArray.from_arrays([0, len(text)], text)], schema=VALUES_SCHEMA)
+        for name, feature in encoder.features.items()
+        for part, text in enumerate(feature.spellings)
+    ]
+    return pa.concat_tables([VALUES_SCHEMA.empty_table(), *rows])
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"No model at {path}: can't read {MANIFEST} there ({error.strerror}). Pass a folder that `train` wrote."
+        ) from None
+    except ValueError:
+        raise _damaged(path, MANIFEST) from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT or "files" not in manifest:
+        raise InputError(f"{path} isn't a widedeep model. Pass a folder that `train` wrote.")
+    return manifest
+
+
+def _damaged(path: Path, file: str) -> InputError:
+    return InputError(f"The model {path} is damaged: {file} is missing or has changed. Copy or train it again.")
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()

@@ -1,0 +1,37 @@
+"""The parts of a trained model: what training produces, and what a model folder holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from widedeep.features.encoder import Encoder
+from widedeep.model.watching import Shares
+from widedeep.network.architecture import Weights
+from widedeep.training.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How training went."""
+
+    rows: int
+    epochs: int
+    global_step: int
+    history: list[dict[str, Any]]
+    """For each epoch, its `train_loss` and its `valid` metrics."""
+    valid: Metrics | None = None
+    test: Metrics | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoder: Encoder
+    weights: Weights
+    """Packed, as the network takes them."""
+    optimizer: Weights
+    """The optimizers' slots, as `SLOT/WEIGHT` with the weights' saved names. Scoring doesn't read them."""
+    summary: Summary
+    gaps: Shares
+    fingerprints: np.ndarray

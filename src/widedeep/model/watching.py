@@ -1,0 +1,90 @@
+"""What a model remembers of its training rows, to tell when later rows aren't what they seem."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from widedeep.data.blocks import Block
+from widedeep.data.hashing import mix
+from widedeep.data.keys import Keys
+from widedeep.features.encoder import Encoder
+
+JUMP = 0.1
+KEPT_FINGERPRINTS = 1 << 18
+
+Shares = dict[str, dict[str, float]]
+
+
+class Gaps:
+    """Each column's share of missing and of unknown values."""
+
+    def __init__(self, encoder: Encoder, blocks: Iterable[Block] = ()) -> None:
+        self._encoder = encoder
+        self._counts: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: Block) -> None:
+        marks = {
+            (feature.readings[0].column, kind): marked
+            for feature in self._encoder.features.values()
+            for kind, marked in feature.gaps(block).items()
+        }
+        for key, marked in marks.items():
+            self._counts[key] += np.count_nonzero(marked), len(marked)
+
+    def shares(self) -> Shares:
+        shares: Shares = defaultdict(dict)
+        for (column, kind), (marked, total) in self._counts.items():
+            shares[column][kind] = float(marked / (total or 1))
+        return dict(shares)
+
+    def jumps(self, usual: Shares) -> list[str]:
+        """A sentence for each share that is above the usual by more than `JUMP` and than chance."""
+        sentences = []
+        for (column, kind), (marked, total) in self._counts.items():
+            before = usual.get(column, {}).get(kind, 0)
+            if total and marked / total > before + JUMP + 1.5 / total**0.5:
+                sentences.append(
+                    f"Column {column!r} is {kind} in {marked / total:.0%} of its values, against {before:.0%} in "
+                    "training. Check how it is filled and spelt."
+                )
+        return sentences
+
+
+def row_fingerprints(encoder: Encoder, block: Block) -> np.ndarray:
+    """A hash of each row's label and of all that the features read from it."""
+    hashes = encoder.label.values(block).astype(np.float64).view(np.uint64)
+    for reading in encoder.readings:
+        column = block[reading]
+        if not isinstance(column, Keys):
+            keys = np.fmax(column, -np.inf).view(f"u{column.itemsize}")  # NaN has many bit patterns
+        elif column.offsets is None:
+            keys = column.flat
+        else:
+            keys = np.diff(np.append(np.uint64(0), column.flat.cumsum())[column.offsets])
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes += keys
+    return mix(0, hashes)
+
+
+def sketch(fingerprints: Iterable[np.ndarray]) -> np.ndarray:
+    """The smallest fingerprints, sorted: an even sample of the rows, and one that any other rows can be checked on."""
+    kept = np.zeros(0, np.uint64)
+    for more in fingerprints:
+        kept = np.sort(np.concatenate([kept, more]))[:KEPT_FINGERPRINTS]
+    return kept
+
+
+def overlap(trained: np.ndarray, evaluated: np.ndarray) -> float:
+    """The share of evaluated rows that were trained on, or 0 if repeats among the training rows would explain it."""
+    if len(trained) == KEPT_FINGERPRINTS:
+        evaluated = evaluated[evaluated <= trained[-1]]
+    if not len(evaluated):
+        return 0.0
+    share = np.mean(trained[np.searchsorted(trained, evaluated).clip(max=len(trained) - 1)] == evaluated)
+    same = trained[1:] == trained[:-1]
+    repeated = np.mean(np.append(same, False) | np.append(False, same))
+    chance = 3 * np.sqrt(repeated * (1 - repeated) * (1 / len(evaluated) + 2 / len(trained)))
+    return float(share) if share > repeated + chance + 0.01 else 0.0

@@ -1,0 +1,1 @@
+"""The model as mathematics: its weights, its forward pass and its losses."""

@@ -1,0 +1,115 @@
+"""The network's shape, and its starting weights.
+
+Weights are a flat dictionary of arrays:
+
+    wide [rows, outputs], wide_bias [outputs], embeddings/D [rows, D]
+    layers/K/kernel, layers/K/bias                       the last K gives the logits
+    layers/K/gamma, layers/K/beta, layers/K/mean, layers/K/variance    with batch norm
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widedeep.features.base import Lookup
+from widedeep.features.encoder import Encoder
+from widedeep.features.layout import WIDE, Expansion, Table
+
+Weights = dict[str, Any]
+FIRST_KERNEL = "layers/0/kernel"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that compiled code depends on, and nothing else: models with equal architectures share it."""
+
+    task: str
+    outputs: int
+    tables: tuple[Table, ...]
+    wide: bool
+    sizes: tuple[int, ...]
+    """The deep half's input, hidden layers and logits. Empty if there is no deep half."""
+    activation: str
+    batch_norm: bool
+
+
+class Constants(NamedTuple):
+    """What the forward pass needs besides the weights, and doesn't learn."""
+
+    expansion: Expansion
+    prior: np.ndarray
+
+
+@dataclass(frozen=True)
+class Network:
+    architecture: Architecture
+    constants: Constants
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> "Network":
+        spec, label, layout = encoder.spec, encoder.label, encoder.layout
+        has_deep = any(place.units for place in layout.places.values())
+        sizes = (layout.units, *(spec.deep.layers or ()), label.outputs) if has_deep else ()
+        architecture = Architecture(
+            label.task,
+            label.outputs,
+            layout.tables,
+            spec.wide.enabled,
+            sizes,
+            spec.deep.activation,
+            spec.deep.batch_norm,
+        )
+        return cls(architecture, Constants(layout.expansion, label.prior() * spec.training.start_at_mean))
+
+
+def zero_weights(architecture: Architecture) -> Weights:
+    shapes: dict[str, tuple[int, ...]] = {table.name: (table.rows, table.width) for table in architecture.tables}
+    if architecture.wide:
+        shapes["wide_bias"] = (architecture.outputs,)
+    for k, (inputs, units) in enumerate(pairwise(architecture.sizes)):
+        shapes |= {f"layers/{k}/kernel": (inputs, units), f"layers/{k}/bias": (units,)}
+        if architecture.batch_norm and k < len(architecture.sizes) - 2:
+            shapes |= {f"layers/{k}/{part}": (units,) for part in ("gamma", "beta", "mean", "variance")}
+    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+
+
+def initial_weights(architecture: Architecture, encoder: Encoder) -> Weights:
+    """Glorot-uniform kernels and truncated-normal embeddings. Wide weights and all padding start at zero."""
+    layout, weights = encoder.layout, zero_weights(architecture)
+    random = np.random.default_rng([encoder.spec.training.seed, 0])
+    used = np.zeros(layout.units, bool)
+    for name, place in layout.places.items():
+        used[place.units or slice(0)] = True
+        if isinstance(lookup := layout.inputs[name], Lookup) and place.table != WIDE:
+            assert place.table
+            rows = weights[place.table][place.rows][: lookup.size - lookup.zeroed]
+            rows[:] = _truncated_normal(random, rows.shape) * (
+                encoder.spec.embeddings.initial_scale / rows.shape[1] ** 0.5
+            )
+    for name, weight in weights.items():
+        if name.endswith("/kernel"):
+            live = used if name == FIRST_KERNEL else slice(None)
+            shape = weight[live].shape
+            weight[live] = random.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))
+        elif name.endswith(("/gamma", "/variance")):
+            weight[:] = 1
+    return weights
+
+
+def optimizer_group(name: str) -> str | None:
+    """The table of the spec whose optimizer trains this array. Batch norm's running statistics have none."""
+    if name.endswith(("/mean", "/variance")):
+        return None
+    return {"wide": "wide", "wide_bias": "wide", "embeddings": "embeddings", "layers": "deep"}[name.split("/")[0]]
+
+
+def _truncated_normal(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    values = random.standard_normal(shape, np.float32)
+    flat = values.reshape(-1)
+    outside = np.flatnonzero(np.abs(flat) > 2)
+    while len(outside):
+        flat[outside] = random.standard_normal(len(outside), np.float32)
+        outside = outside[np.abs(flat[outside]) > 2]
+    return values

@@ -1,0 +1,139 @@
+"""The options of each feature kind. `widedeep.features` has a module of the same name for each."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from widedeep.spec.base import Count, Options, Positive
+
+Bins = Annotated[int, Field(ge=2, le=4096)]
+DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour"]
+
+
+class OfColumn(Options):
+    """A feature that reads one column."""
+
+    column: str | None = None
+    """The column to read. By default, the one with the feature's name."""
+
+
+class OfNumbers(OfColumn):
+    """A feature that reads a column of numbers or of dates."""
+
+    date_part: DatePart | None = None
+    """Read the column as dates or times, and take this from each. `instant` is days since 1970."""
+
+
+class OfFeatures(Options):
+    """A feature that combines the values of others."""
+
+    of: tuple[str, ...]
+    """Names of features or, where no feature has the name, of columns."""
+    bins: Bins = 16
+    """Into how many equal-frequency buckets a `number` feature among them is cut."""
+
+
+class Discrete(Options):
+    """A feature whose values become ids."""
+
+    wide: bool = True
+    """Whether each value has a weight on the wide half."""
+    deep: Literal["embedding", "indicator", "none"] = "none"
+    """How the deep half sees a value: as a learned vector, as a one-hot (for lists, a count) or not at all."""
+    dimension: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Width of the embedding. By default `embeddings.dimension`."""
+    pooling: Literal["mean", "sum", "sqrtn"] = "mean"
+    """How a list's embeddings become one. The wide half always sums."""
+
+    @model_validator(mode="after")
+    def _dimension_needs_an_embedding(self) -> Self:
+        if self.dimension and self.deep != "embedding":
+            raise ValueError('`dimension` needs `deep = "embedding"`')
+        return self
+
+
+class Keyed(Discrete):
+    """A discrete feature with an open set of values, which is learned or hashed."""
+
+    hash_buckets: Annotated[int, Field(ge=1, le=2**30)] | None = None
+    """Hash the values into this many ids, as TensorFlow does, and keep no vocabulary."""
+    min_count: Count = 2
+    """A learned vocabulary leaves out values seen fewer times. They share one embedding with unseen values."""
+
+
+class Number(OfNumbers):
+    """A quantity: scaled for the deep half, and cut into bins for the wide half."""
+
+    kind: Literal["number"] = "number"
+    scale: Literal["standard", "min_max", "log", "quantile", "none"] = "standard"
+    """Normalisation. `log` standardises `sign(x) * log(1 + |x|)`; `quantile` is the rank among the training values."""
+    missing: Literal["median", "mean", "most_frequent"] | float = "median"
+    """What fills an empty cell: a statistic of the training values, or a constant."""
+    missing_indicator: bool | None = None
+    """Whether the deep half is told that a cell was empty. By default, if any training cell was."""
+    clip: Positive | None = None
+    """Clip values that lie more than this many interquartile ranges outside the quartiles. 1.5 is Tukey's."""
+    pieces: Annotated[int, Field(ge=0, le=256)] = 0
+    """Also give the deep half a piecewise-linear encoding with up to this many pieces."""
+    bins: tuple[Bins, ...] = ()
+    """For each number here, the wide half gets a set of up to that many bins."""
+    binning: Literal["label", "quantile"] = "label"
+    """Where the wide half's bins are cut: where the label changes most, or at equal frequencies."""
+
+
+class Buckets(Discrete, OfNumbers):
+    """A number cut into ranges. A value on a boundary is in the upper one; empty cells have their own."""
+
+    kind: Literal["buckets"] = "buckets"
+    boundaries: Annotated[tuple[float, ...], Field(min_length=1)] | None = None
+    """The cuts, in increasing order."""
+    count: Bins = 16
+    """Without `boundaries`, learn up to this many buckets of equal frequency."""
+
+    @model_validator(mode="after")
+    def _boundaries_increase(self) -> Self:
+        if any(low >= high for low, high in pairwise(self.boundaries or ())):
+            raise ValueError("`boundaries` must be in increasing order, without repeats")
+        return self
+
+
+class Category(Keyed, OfColumn):
+    """A word or an id, or a list of them. An empty cell is the value `""`, or an empty list."""
+
+    kind: Literal["category"] = "category"
+    deep: Literal["embedding", "indicator", "none"] = "embedding"
+    """How the deep half sees a value: as a learned vector, as a one-hot (for lists, a count) or not at all."""
+    vocabulary: Annotated[tuple[str | int, ...], Field(min_length=1)] | None = None
+    """The values that count; any other adds nothing to a score. By default they are learned."""
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    """Makes the column a list, split here where it is text. Columns stored as lists need none."""
+    ignore_case: bool | None = None
+    """Whether `Yes` and `yes` are one value. By default true for words, and false for ids and for hashing."""
+
+    @model_validator(mode="after")
+    def _one_source_of_ids(self) -> Self:
+        if self.vocabulary and self.hash_buckets:
+            raise ValueError("give `vocabulary` or `hash_buckets`, not both")
+        return self
+
+
+class Cross(Keyed, OfFeatures):
+    """The combination of two or more features' values. Lists give every combination."""
+
+    kind: Literal["cross"] = "cross"
+    of: Annotated[tuple[str, ...], Field(min_length=2)]
+    """Names of features or, where no feature has the name, of columns."""
+
+
+class Tally(OfFeatures):
+    """How often a value or a combination was seen, and with what labels. A row never sees its own label."""
+
+    kind: Literal["tally"] = "tally"
+    of: Annotated[tuple[str, ...], Field(min_length=1)]
+    """Names of features or, where no feature has the name, of columns."""
+    smoothing: Positive = 10.0
+    """A value's mean label is pulled towards the overall mean as if by this many more rows."""
+
+
+FeatureOptions = Annotated[Number | Buckets | Category | Cross | Tally, Field(discriminator="kind")]

@@ -1,0 +1,1 @@
+"""The optimizers, the one training step, the loop around it, and the metrics."""

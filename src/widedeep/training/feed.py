@@ -1,0 +1,82 @@
+"""Shuffled batches for the step, prepared on the host while the previous ones train."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widedeep.data.encoded import Batch, Encoded, Lookups, round_up
+from widedeep.features.layout import Table
+
+STEPS_A_CALL = 32
+ROWS_A_CALL = 1 << 15
+
+
+class Examples(NamedTuple):
+    """One step's input, or several steps' stacked."""
+
+    batch: Batch
+    """Its ids are positions in `touched`, so that differentiation sums the gradients of a repeated id."""
+    touched: dict[str, Any]  # for each table, the distinct ids, padded with 0
+    targets: Any
+    weights: Any
+    present: Any
+
+
+class Feed:
+    def __init__(
+        self, encoded: Encoded, targets: np.ndarray, weights: np.ndarray, tables: tuple[Table, ...], batch_size: int
+    ) -> None:
+        self._encoded, self._tables = encoded, tables
+        self._targets, self._weights = (np.append(column, 0).astype(np.float32) for column in (targets, weights))
+        self._batch_size = min(batch_size, round_up(encoded.rows, 32))
+        self.steps = -(-encoded.rows // batch_size)
+        self._stacked = max(1, min(STEPS_A_CALL, ROWS_A_CALL // self._batch_size))
+        self._positions = {table.name: np.zeros(table.rows, np.int32) for table in tables}
+        # Capacities only grow, and with room to spare, since each change of shape is a new compile.
+        self._item_capacity = {table.name: 256 for table in tables if table.lists}
+        self._touched_capacity = dict.fromkeys(self._positions, 0)
+
+    def epoch(self, seed: int, number: int) -> Iterator[tuple[Examples, int]]:
+        """Every row once, as stacks of steps with their counts.
+
+        Rows are dealt out evenly, so no step is left with a few rows whose noise would get a full-sized update.
+        """
+        rows = self._encoded.rows
+        order = np.full(self.steps * self._batch_size, rows)
+        order[:rows] = np.random.default_rng([seed, 1, number]).permutation(rows)
+        batches = order.reshape(self._batch_size, self.steps).T
+        for start in range(0, self.steps, self._stacked):
+            yield self.stack(batches[start : start + self._stacked])
+
+    def stack(self, batches: np.ndarray) -> tuple[Examples, int]:
+        """The steps with these rows [steps, batch]. The row number `encoded.rows` is padding."""
+        count, padding = len(batches), self._encoded.rows
+        rows = np.full((self._stacked, batches.shape[1]), padding)
+        rows[:count] = batches
+        batch = self._encoded.batches(rows, self._item_capacity)
+        self._item_capacity = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
+        touched = {table.name: self._renumber(table, batch.lookups[table.name], count) for table in self._tables}
+        present = (rows < padding)[..., None].astype(np.float32)
+        return Examples(batch, touched, self._targets[rows], self._weights[rows], present), count
+
+    def _renumber(self, table: Table, lookups: Lookups, count: int) -> np.ndarray:
+        """Find each step's distinct ids, in linear time, and replace its ids by their positions among them."""
+        positions, found = self._positions[table.name], []
+        singles = lookups.single[0].size
+        counting = np.arange(singles + lookups.items.shape[1], dtype=np.int32)
+        for single, items in zip(lookups.single[:count], lookups.items[:count], strict=True):
+            ids = np.concatenate([single.ravel(), items], dtype=np.intp)
+            positions[ids] = counting  # of the places that hold an id, one is left standing
+            distinct = ids.compress(positions.take(ids) == counting)
+            positions[distinct] = counting[: len(distinct)]
+            renumbered = positions.take(ids)
+            single.ravel()[:], items[:] = renumbered[:singles], renumbered[singles:]
+            found.append(distinct)
+
+        if (most := max(map(len, found))) > self._touched_capacity[table.name]:
+            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, 64), len(counting))
+        touched = np.zeros((self._stacked, self._touched_capacity[table.name]), np.int32)
+        for step, distinct in enumerate(found):
+            touched[step, : len(distinct)] = distinct
+        return touched

@@ -1,0 +1,98 @@
+"""Metrics from logits. Every mean is weighted, and both AUCs are exact."""
+
+from typing import Any
+
+import numpy as np
+
+Metrics = dict[str, Any]
+HEADLINE = {"binary": ("log_loss", "auc"), "multiclass": ("log_loss", "accuracy"), "regression": ("rmse", "mae")}
+
+
+def compute_metrics(task: str, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Metrics:
+    """`logits` are [rows, outputs]; for a regression, the predictions. What is undefined is None."""
+    losses, metrics = {"binary": _binary, "multiclass": _multiclass, "regression": _regression}[task](
+        logits, labels, weights / (weights.sum() or 1)
+    )
+    metrics |= {"average_loss": _ratio(losses @ weights, weights.sum()), "loss": losses @ weights / len(labels)}
+    return {"rows": len(labels)} | {name: None if value is None else float(value) for name, value in metrics.items()}
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
+    logits, positive = logits[:, 0], labels == 1
+    losses, predicted = np.logaddexp(0, np.where(positive, -logits, logits)), logits > 0
+    hits, rate = shares @ (predicted & positive), shares @ positive
+    auc, auc_precision_recall = _areas(logits, positive, shares)
+    return losses, {
+        "log_loss": losses @ shares,
+        "auc": auc,
+        "auc_precision_recall": auc_precision_recall,
+        "accuracy": shares @ (predicted == positive),
+        "accuracy_baseline": max(rate, 1 - rate),
+        "precision": _ratio(hits, shares @ predicted),
+        "recall": _ratio(hits, rate),
+        "label_mean": rate,
+        "prediction_mean": shares @ sigmoid(logits),
+    }
+
+
+def _multiclass(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
+    logs, predicted, classes = log_softmax(logits), logits.argmax(axis=1), logits.shape[1]
+    losses = -logs[np.arange(len(labels)), labels]
+    actual, claimed = np.bincount(labels, shares, classes), np.bincount(predicted, shares, classes)
+    hits = np.bincount(labels, shares * (predicted == labels), classes)
+    met = np.flatnonzero(actual + claimed)
+    aucs = [auc for k in met if (auc := _areas(logs[:, k], labels == k, shares)[0]) is not None]
+    return losses, {
+        "log_loss": losses @ shares,
+        "accuracy": hits.sum(),
+        "accuracy_baseline": actual.max(),
+        "macro_auc": np.mean(aucs) if aucs else None,
+        "macro_precision": np.mean([_ratio(hits[k], claimed[k]) for k in met]),
+        "macro_recall": np.mean([_ratio(hits[k], actual[k]) for k in met]),
+        "macro_f1": np.mean(2 * hits[met] / (actual + claimed)[met]),
+    }
+
+
+def _regression(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
+    errors, mean = logits[:, 0] - labels, shares @ labels
+    return errors**2, {
+        "rmse": np.sqrt(shares @ errors**2),
+        "mae": shares @ np.abs(errors),
+        "r2": 1 - shares @ errors**2 / (shares @ (labels - mean) ** 2) if np.ptp(labels[shares > 0]) else None,
+        "label_mean": mean,
+        "prediction_mean": shares @ logits[:, 0],
+    }
+
+
+def _areas(scores: np.ndarray, positive: np.ndarray, shares: np.ndarray) -> tuple[float | None, float | None]:
+    """The areas under the ROC and precision-recall curves, with a threshold at every distinct score.
+
+    Between thresholds, true positives grow linearly with predicted ones (Davis and Goadrich 2006).
+    """
+    counted = np.flatnonzero(shares)
+    order = counted[np.argsort(-scores[counted])]
+    starts = np.flatnonzero(np.append(True, np.diff(scores[order]) != 0))
+    gained = np.add.reduceat((shares * positive)[order], starts)
+    lost = np.add.reduceat((shares * ~positive)[order], starts)
+    if not gained.any():
+        return None, None
+    true_before = gained.cumsum() - gained
+    roc = lost @ (true_before + gained / 2) / (gained.sum() * lost.sum()) if lost.any() else None
+
+    added = gained + lost
+    before, slope = added.cumsum() - added, gained / added
+    growth = np.log1p(np.divide(added, before, out=np.zeros_like(added), where=before > 0))
+    return roc, slope @ (gained + (true_before - slope * before) * growth) / gained.sum()
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0
