@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from widedeep.console import ConsoleProgress
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
@@ -114,7 +116,8 @@ def _preparing(
     spec: Spec, data: DataLike, valid: DataLike, test: DataLike, verbose: bool
 ) -> Iterator[tuple[Prepared, Progress]]:
     """Warnings are given last, where a long run's output can't bury them."""
-    with ConsoleProgress() if verbose else Progress() as progress:
+    # NumPy's products are small here, and its idle BLAS threads would spin on the cores that the step needs.
+    with threadpool_limits(1, "blas"), ConsoleProgress() if verbose else Progress() as progress:
         prepared = prepare(spec, data, valid, test)
         for line in [*describe(prepared), *(f"Warning: {warning}" for warning in prepared.warnings)]:
             progress.say(line)

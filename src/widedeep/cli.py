@@ -1,5 +1,6 @@
 """The `widedeep` command. Each subcommand only parses, makes a Python call, and prints."""
 
+import gc
 import json
 import logging
 import sys
@@ -122,6 +123,7 @@ def predict(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that imports do
     app(prog_name="widedeep")
 
 

@@ -1,11 +1,8 @@
 """Blocks of parsed columns: the one form in which rows reach the features, in training and in scoring."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +11,13 @@ from widedeep.data.cells import CellError, plain
 from widedeep.data.keys import Keys, parse_keys
 from widedeep.data.numbers import decimal_mark, parse_numbers
 from widedeep.data.source import Source
+from widedeep.data.threads import ahead, in_parallel
 from widedeep.data.times import parse_times, shows_day_first
 from widedeep.errors import InputError, listing
 from widedeep.spec import Format
 
-BLOCK_ROWS = 1 << 17
-BLOCK_CELLS = 1 << 23
-T = TypeVar("T")
+BLOCK_ROWS = 100_000  # not a power of two, at which the columns of a block would compete for the same cache lines
+BLOCK_CELLS = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def read_blocks(sources: Sequence[Source], readings: Iterable[Reading], format: 
     columns = list(dict.fromkeys(reading.column for reading in readings))
     for source in sources:
         first_row, shown = 0, format
-        for table in source.tables(columns, block_rows(len(columns))):
+        for table in ahead(source.tables(columns, block_rows(len(columns)))):
             shown = _as_shown(shown, table, readings, format if first_row == 0 else None)
             yield _parse(table, readings, shown, source, first_row)
             first_row += table.num_rows
@@ -83,16 +80,6 @@ def read_blocks(sources: Sequence[Source], readings: Iterable[Reading], format: 
 
 def block_rows(columns: int) -> int:
     return max(1024, min(BLOCK_ROWS, BLOCK_CELLS // columns))
-
-
-def in_parallel(work: Callable[..., T], items: Iterable[Any], rows: int) -> list[T]:
-    """Map over columns on all cores, if they have enough rows to repay it. NumPy and Arrow release the GIL."""
-    return list((_threads(os.getpid()).map if rows > 4096 else map)(work, items))
-
-
-@cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(pa.cpu_count())
 
 
 def _as_shown(format: Format, table: pa.Table, readings: Sequence[Reading], given: Format | None) -> Format:

@@ -57,7 +57,7 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     """The mark that these columns of numbers show: `1,5` shows a comma, `1.5` a point, `1,500` nothing."""
     votes = dict.fromkeys(_GRAMMAR, 0)
     for cells in columns:
-        if pa.types.is_string(cells.type):
+        if pa.types.is_string(cells.type) and pc.any(pc.match_substring_regex(cells, "[.,]")).as_py():
             text, codes = distinct_text(cells)
             readable = readable_as_numbers(text)
             votes["."] += (readable["."] & ~readable[","])[codes].sum()

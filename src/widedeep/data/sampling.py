@@ -10,6 +10,7 @@ from widedeep.data.blocks import block_rows
 from widedeep.data.cells import is_list, plain
 from widedeep.data.hashing import mix
 from widedeep.data.source import Source
+from widedeep.data.threads import ahead
 
 SAMPLE_CELLS = 1 << 22
 HEAD_ROWS = 4096
@@ -31,7 +32,7 @@ def sample_all(sources: Sequence[Source], columns: Sequence[str]) -> Sample:
     most, rows, threshold = min(100_000, max(5_000, SAMPLE_CELLS // len(columns))), 0, np.uint64(2**64 - 1)
     tables, draws = [], []
     for source in sources:
-        for table in source.tables(columns, block_rows(len(columns))):
+        for table in ahead(source.tables(columns, block_rows(len(columns)))):
             drawn = mix(1, np.arange(rows, rows + table.num_rows))
             rows += table.num_rows
             tables.append(pa.table([plain(cells) for cells in table.columns], list(columns)))

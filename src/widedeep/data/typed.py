@@ -22,7 +22,6 @@ class Parquet(Source):
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        import pyarrow.parquet
 
         try:
             with pa.parquet.ParquetFile(self._path) as file:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import Block, Reading, in_parallel
+from widedeep.data.blocks import Block, Reading
 from widedeep.data.encoded import Encoded, Lists
 from widedeep.data.ragged import offsets_of, rows_of
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
+from widedeep.data.threads import in_parallel
 from widedeep.errors import InputError
 from widedeep.features.base import Dense, Feature, Ids, Lookup
 from widedeep.features.buckets import Buckets
@@ -87,9 +88,9 @@ class Encoder:
         start = 0
         for block in blocks:
             columns = self._columns(block)
-            values[start : start + block.rows] = columns.values.T
-            for name, ids in columns.single.items():
-                single[name][start : start + block.rows] = ids.T
+            pairs = [(values, columns.values), *((single[name], ids) for name, ids in columns.single.items())]
+            copies = [(by_row[start : start + block.rows], by_column.T) for by_row, by_column in pairs]
+            in_parallel(lambda copy: np.copyto(*copy), copies, block.rows)
             for name, lists in pieces.items():
                 lists.append(scratch.keep(_interleaved(columns.items[name], block.rows)))
             start += block.rows

@@ -63,7 +63,9 @@ class Number(Numeric[spec.Number]):
         values = self.numbers(block).clip(*self.state["fences"])
         missing = np.isnan(values)
         least, most = self.state["quantiles"][[0, -1]]
-        filled = np.nan_to_num(values, nan=self.state["fill"], neginf=least, posinf=most)
+        filled = np.where(missing, self.state["fill"], values)
+        if np.isinf(filled).any():
+            filled = np.nan_to_num(filled, neginf=least, posinf=most)
         start, spread = self.state["scaling"]
         scaled = (self._shaped(filled) - start) / spread
         largest = 1e18 if self.options.scale == "none" else LARGEST
@@ -73,7 +75,7 @@ class Number(Numeric[spec.Number]):
         if len(self._knots) > 2:
             encoded.append(np.interp(filled, self._knots, np.arange(len(self._knots))))
         # An empty cell has a bin of its own only if training gave that bin a meaning.
-        binned = np.where(missing & self.state["indicate"], np.float32(np.nan), filled)
+        binned = values if self.state["indicate"] else filled
         return encoded + [Ids(bin_of(binned, cuts)) for cuts in self._cuts.values()]
 
     def keys(self, block: Block, bins: int) -> Keys:
@@ -84,10 +86,9 @@ class Number(Numeric[spec.Number]):
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         """The part of the scaling that isn't linear."""
-        values = values.astype(np.float64)
         if self.options.scale == "log":
-            return np.sign(values) * np.log1p(np.abs(values))
-        return np.interp(values, *self._ranks) if self.options.scale == "quantile" else values
+            values = np.copysign(np.log1p(np.abs(values)), values)
+        return np.interp(values, *self._ranks) if self.options.scale == "quantile" else values.astype(np.float64)
 
     @cached_property
     def _ranks(self) -> tuple[np.ndarray, np.ndarray]:

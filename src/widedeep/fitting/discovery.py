@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.data.blocks import in_parallel
 from widedeep.data.hashing import group
 from widedeep.data.ragged import rows_of
 from widedeep.data.rows import Rows
+from widedeep.data.threads import in_parallel
 from widedeep.features.base import Feature
 from widedeep.features.encoder import Encoder
 from widedeep.features.number import Number
@@ -66,7 +66,7 @@ class _Discovery:
         if isinstance(feature, Number):
             feature = Number(feature.name, feature.options.model_copy(update={"bins": ()}))
             feature.fit(self.rows, self.label)
-        elif not feature.listed and feature.options.kind == "buckets" or getattr(feature.options, "vocabulary", None):
+        elif (not feature.listed and feature.options.kind == "buckets") or getattr(feature.options, "vocabulary", None):
             feature.fit(self.rows, self.label)
         groupings: dict[int, Grouping] = {}
         for bins in RESOLUTIONS if isinstance(feature, Number) else RESOLUTIONS[:1]:

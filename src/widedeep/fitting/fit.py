@@ -1,10 +1,12 @@
 """From prepared rows to a model: fit the features, encode the rows once, and train."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from widedeep.data.rows import Rows
+from widedeep.data.threads import in_parallel
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.prepare import Prepared
 from widedeep.model.model import Model
@@ -35,7 +37,7 @@ def fit(prepared: Prepared, progress: Progress) -> Model:
         encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress)
 
     summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, warnings=prepared.warnings)
-    fingerprints = sketch(row_fingerprints(encoder, block) for block in prepared.rows.blocks)
+    fingerprints = sketch(in_parallel(partial(row_fingerprints, encoder), prepared.rows.blocks, len(rows)))
     trained = Trained(encoder, run.state.scoring_weights, _named_slots(run.state, encoder), summary, gaps, fingerprints)
     if prepared.test:
         test = Model(trained).evaluate_blocks(prepared.test.blocks)

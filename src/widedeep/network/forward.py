@@ -9,7 +9,7 @@ from jax import Array
 
 from widedeep.data.encoded import Batch, Lookups
 from widedeep.features.layout import WIDE, Expansion, Table
-from widedeep.network.architecture import Architecture, Constants, Weights
+from widedeep.network.architecture import FIRST_KERNEL, Architecture, Constants, Weights
 
 BATCH_NORM_EPSILON = 1e-3
 
@@ -41,18 +41,20 @@ def forward(
             embeddings.append(rows.reshape(len(rows), -1))
 
     if architecture.sizes:
-        x = jnp.concatenate([_expand(constants.expansion, batch.values), *embeddings], axis=1)
-        last = len(architecture.sizes) - 2
-        for k in range(last):
-            x = getattr(jax.nn, architecture.activation)(
-                x @ weights[f"layers/{k}/kernel"] + weights[f"layers/{k}/bias"]
-            )
+        # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
+        dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
+        x = dense @ kernel[: dense.shape[1]] + weights["layers/0/bias"]
+        if embeddings:
+            x += jnp.concatenate(embeddings, axis=1) @ kernel[dense.shape[1] :]
+        for k in range(len(architecture.sizes) - 2):
+            x = getattr(jax.nn, architecture.activation)(x)
             if training:
                 x = training.dropout(x, k)
             if architecture.batch_norm:
                 statistics |= _moments(x, training.present, f"layers/{k}") if training else {}
                 x = _normalise(x, weights | statistics, f"layers/{k}")
-        logits += x @ weights[f"layers/{last}/kernel"] + weights[f"layers/{last}/bias"]
+            x = x @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
+        logits += x
     return Pass(logits, embeddings, statistics)
 
 

@@ -23,7 +23,7 @@ def compute_logits(network: Network, weights: Weights, encoded: Encoded) -> np.n
     """float32 [rows, outputs]."""
     size = next((size for size in BATCH_SIZES if encoded.rows <= size), BATCH_SIZES[-1])
     constants, results = jax.device_put(network.constants), []
-    capacities = {table: 256 for table in encoded.lists}
+    capacities = dict.fromkeys(encoded.lists, 256)
     for start in range(0, encoded.rows, size):
         batch = encoded.batches(np.minimum(np.arange(start, start + size), encoded.rows)[None], capacities)
         capacities = {table: lookups.items.shape[1] for table, lookups in batch.lookups.items()}

@@ -140,9 +140,9 @@ class Spec(Options):
     weight: str | None = None
     """A column of row weights, for training and for metrics. Only their ratios matter to training."""
     data: Data = Field(default_factory=Data)
-    features: dict[str, FeatureOptions] = {}
+    features: dict[str, FeatureOptions] = Field(default_factory=dict)
     """The model's features, by name. If none is listed they are inferred."""
-    columns: dict[str, dict[str, Any]] = {}
+    columns: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """For inferred features: options of a `number`, `buckets` or `category` feature to set for a column."""
     search: Search = Field(default_factory=Search)
     wide: Wide = Field(default_factory=Wide)

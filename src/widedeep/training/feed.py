@@ -1,15 +1,18 @@
 """Shuffled batches for the step, prepared on the host while the previous ones train."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from widedeep.data.encoded import Batch, Encoded, Lookups, round_up
+from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
 
 STEPS_A_CALL = 32
-ROWS_A_CALL = 1 << 15
+ROWS_A_CALL = 1 << 16
+SCRATCH_ROWS = 1 << 16
 
 
 class Examples(NamedTuple):
@@ -32,10 +35,17 @@ class Feed:
         self._batch_size = min(batch_size, round_up(encoded.rows, 32))
         self.steps = -(-encoded.rows // batch_size)
         self._stacked = max(1, min(STEPS_A_CALL, ROWS_A_CALL // self._batch_size))
-        self._positions = {table.name: np.zeros(table.rows, np.int32) for table in tables}
+        # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
+        self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
+        self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}
         # Capacities only grow, and with room to spare, since each change of shape is a new compile.
         self._item_capacity = {table.name: 256 for table in tables if table.lists}
         self._touched_capacity = dict.fromkeys(self._positions, 0)
+
+    def epochs(self, seed: int, count: int) -> Iterator[Iterator[tuple[Examples, int]]]:
+        """`epoch` for 1 to `count`, from a thread that keeps one stack ahead, also across the end of an epoch."""
+        stacks = ahead(stack for number in range(1, count + 1) for stack in self.epoch(seed, number))
+        return (islice(stacks, -(-self.steps // self._stacked)) for _ in range(count))
 
     def epoch(self, seed: int, number: int) -> Iterator[tuple[Examples, int]]:
         """Every row once, as stacks of steps with their counts.
@@ -62,20 +72,28 @@ class Feed:
 
     def _renumber(self, table: Table, lookups: Lookups, count: int) -> np.ndarray:
         """Find each step's distinct ids, in linear time, and replace its ids by their positions among them."""
-        positions, found = self._positions[table.name], []
-        singles = lookups.single[0].size
-        counting = np.arange(singles + lookups.items.shape[1], dtype=np.int32)
-        for single, items in zip(lookups.single[:count], lookups.items[:count], strict=True):
-            ids = np.concatenate([single.ravel(), items], dtype=np.intp)
-            positions[ids] = counting  # of the places that hold an id, one is left standing
-            distinct = ids.compress(positions.take(ids) == counting)
-            positions[distinct] = counting[: len(distinct)]
-            renumbered = positions.take(ids)
-            single.ravel()[:], items[:] = renumbered[:singles], renumbered[singles:]
-            found.append(distinct)
+        positions, together = self._positions[table.name], self._together[table.name]
+        singles, per_step = lookups.single[0].size, lookups.single[0].size + lookups.items.shape[1]
+        counting, found = np.arange(together * per_step, dtype=np.int32), []
+        for start in range(0, count, together):
+            steps = min(together, count - start)
+            single, items = (
+                lookups.single[start : start + steps].reshape(steps, -1),
+                lookups.items[start : start + steps],
+            )
+            ids = np.concatenate([single, items], axis=1, dtype=np.intp)
+            ids[1:] += np.arange(1, steps)[:, None] * table.rows
+            ids, places = ids.ravel(), counting[: ids.size]
+            positions[ids] = places  # of the places that hold an id, one is left standing
+            standing = np.flatnonzero(positions.take(ids, mode="clip") == places)
+            for distinct in np.split(ids[standing], np.searchsorted(standing, np.arange(1, steps) * per_step)):
+                positions[distinct] = counting[: len(distinct)]
+                found.append(distinct - len(found) % together * table.rows)
+            renumbered = positions.take(ids, mode="clip").reshape(steps, -1)
+            single[:], items[:] = renumbered[:, :singles], renumbered[:, singles:]
 
         if (most := max(map(len, found))) > self._touched_capacity[table.name]:
-            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, 64), len(counting))
+            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, 64), per_step)
         touched = np.zeros((self._stacked, self._touched_capacity[table.name]), np.int32)
         for step, distinct in enumerate(found):
             touched[step, : len(distinct)] = distinct

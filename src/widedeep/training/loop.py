@@ -10,7 +10,7 @@ import numpy as np
 from widedeep.errors import DivergedError
 from widedeep.network.architecture import Network, Weights
 from widedeep.spec import Spec
-from widedeep.training.feed import Feed
+from widedeep.training.feed import Examples, Feed
 from widedeep.training.metrics import Metrics
 from widedeep.training.state import GROUPS, State, plan_and_dials
 from widedeep.training.step import train_steps
@@ -55,8 +55,8 @@ def run_epochs(
 ) -> Run:
     trainer, history = _Trainer(network, spec, state), []
     best_loss, best_epoch = np.inf, 0
-    for epoch in range(1, epochs + 1):
-        record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(feed, epoch, progress)}
+    for epoch, stacks in enumerate(feed.epochs(spec.training.seed, epochs), start=1):
+        record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, epoch, progress)}
         if validate:
             record["valid"] = validate(trainer.state.scoring_weights)
             if record["valid"]["average_loss"] < best_loss:
@@ -74,10 +74,10 @@ class _Trainer:
         self._dials, self.state = jax.device_put((dials, state), may_alias=False)
         self._first_loss: float | None = None
 
-    def epoch(self, feed: Feed, number: int, progress: Progress) -> float:
+    def epoch(self, stacks: Iterator[tuple[Examples, int]], number: int, progress: Progress) -> float:
         """Train on every row once, and return their mean loss."""
         total = mass = 0.0
-        for losses, masses in self._calls(feed, number):
+        for losses, masses in self._calls(stacks):
             if self._first_loss is None:
                 self._first_loss = losses[0] / (masses[0] or 1)
             loss = losses.sum() / (masses.sum() or 1)
@@ -87,10 +87,10 @@ class _Trainer:
             progress.advance(len(losses))
         return float(total / (mass or 1))
 
-    def _calls(self, feed: Feed, number: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _calls(self, stacks: Iterator[tuple[Examples, int]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each call's losses and row weights by step, one call late, so that the device is never kept waiting."""
         running = []
-        for examples, count in feed.epoch(self._spec.training.seed, number):
+        for examples, count in stacks:
             self.state, losses = train_steps(self._plan, self._dials, self.state, examples, count)
             running.append((losses, examples.weights[:count].sum(axis=1, dtype=float)))
             if len(running) > 1:

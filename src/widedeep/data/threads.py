@@ -1,0 +1,32 @@
+"""The two ways in which host work uses more than one core. NumPy and Arrow release the GIL."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+T = TypeVar("T")
+
+
+def in_parallel(work: Callable[..., T], items: Iterable[Any], rows: int) -> list[T]:
+    """Map over columns on all cores, if they have enough rows to repay it."""
+    return list((_pool(os.getpid()).map if rows > 4096 else map)(work, items))
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, none of which may be None, each made while the one before it is being used."""
+    item = next(items, None)
+    with ThreadPoolExecutor(1) as worker:
+        while item is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+            item = coming.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process: threads don't survive a fork."""
+    return ThreadPoolExecutor(pa.cpu_count())
