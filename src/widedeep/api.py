@@ -66,16 +66,11 @@ def init(
     valid: DataLike = None,
     test: DataLike = None,
     out: PathLike | None = None,
-    task: str | None = None,
-    positive: Any = None,
-    categorical: Sequence[str] | None = None,
-    drop: Sequence[str] | None = None,
-    seed: int | None = None,
-    settings: Mapping[str, Any] | None = None,
     verbose: bool = True,
+    **overrides: Any,
 ) -> Spec:
     """The complete spec that `train` would use with these arguments, written to the new file `out` if that is given."""
-    full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
+    full = _spec(spec, label, **overrides)
     if out is not None:
         check_writable(Path(out))
         if Path(out).exists():
@@ -99,12 +94,12 @@ def load(path: PathLike) -> Model:
 def _spec(
     spec: SpecLike | None,
     label: str | None,
-    task: str | None,
-    positive: Any,
-    categorical: Sequence[str] | None,
-    drop: Sequence[str] | None,
-    seed: int | None,
-    settings: Mapping[str, Any] | None,
+    task: str | None = None,
+    positive: Any = None,
+    categorical: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Spec:
     named = {"label": label, "task": task, "positive": positive, "training.seed": seed}
     named |= {"search.categorical": categorical, "search.drop": drop}

@@ -4,7 +4,7 @@ import gc
 import json
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +18,7 @@ from widedeep.errors import DivergedError, InputError, printable
 
 if TYPE_CHECKING:
     from widedeep.model.model import Model
+    from widedeep.spec import Spec
 
 app = typer.Typer(
     help="Wide & Deep models, from a raw table to scores.",
@@ -29,71 +30,67 @@ app = typer.Typer(
 
 DATA_HELP = "CSV, TSV, Parquet or JSON Lines files, folders or globs."
 Data = Annotated[list[str], Argument(metavar="DATA...", help=DATA_HELP)]
-TrainingData = Annotated[list[str] | None, Argument(metavar="[DATA]...", help=f"{DATA_HELP} Replaces the spec's.")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.")]
-Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
-SpecFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML spec. The other options override it.")]
-Valid = Annotated[list[str] | None, Option(metavar="DATA", help="Rows that choose when to stop.")]
-Test = Annotated[list[str] | None, Option(metavar="DATA", help="Rows to evaluate the finished model on.")]
-Task = Annotated[str | None, Option(metavar="KIND", help="binary, multiclass or regression.")]
-Categorical = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to read as categories.")]
-Drop = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")]
-Positive = Annotated[str | None, Option(metavar="VALUE", help="The class whose probability is the score.")]
-Seed = Annotated[int | None, Option(metavar="N", help="The same seed and data give the same model.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any option of the spec.")]
 Format = Annotated[list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="How the files are written.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
 
-@app.command()
-def train(
-    out: Annotated[Path, Option(metavar="MODEL", help="The folder to write. It may replace only a model.")],
-    data: TrainingData = None,
-    label: Label = None,
-    spec: SpecFile = None,
-    valid: Valid = None,
-    test: Test = None,
-    task: Task = None,
-    categorical: Categorical = None,
-    drop: Drop = None,
-    positive: Positive = None,
-    seed: Seed = None,
-    settings: Settings = None,
-    as_json: AsJson = False,
-) -> None:
-    """Train a model and save it."""
-    arguments = _training_arguments(locals())
-    with _reporting(as_json):
-        summary = widedeep.train(**arguments | {"settings": _settings(settings)}).summary
+def _add_training_command(name: str, summary: str, out_help: str, report: Callable[[Any, Path, bool], None]) -> None:
+    """Add a command that takes the training options and passes them to the Python call of the same name."""
+
+    @app.command(name, help=summary)
+    def command(
+        out: Annotated[Path, Option(help=out_help)],
+        data: Annotated[list[str] | None, Argument(help=f"{DATA_HELP} Replaces the spec's.")] = None,
+        label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+        spec: Annotated[Path | None, Option(metavar="FILE", help="A TOML spec. The other options override it.")] = None,
+        valid: Annotated[list[str] | None, Option(metavar="DATA", help="Rows that choose when to stop.")] = None,
+        test: Annotated[list[str] | None, Option(metavar="DATA", help="Rows to evaluate the model on.")] = None,
+        task: Annotated[str | None, Option(metavar="KIND", help="binary, multiclass or regression.")] = None,
+        categorical: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to read as categories.")] = None,
+        drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+        positive: Annotated[str | None, Option(metavar="VALUE", help="The class that the score is for.")] = None,
+        seed: Annotated[int | None, Option(metavar="N", help="The same seed and data give the same model.")] = None,
+        settings: Annotated[
+            list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any option of a spec.")
+        ] = None,
+        as_json: AsJson = False,
+    ) -> None:
+        with _reporting(as_json):
+            result = getattr(widedeep, name)(
+                data or None,
+                label,
+                spec,
+                valid=valid or None,
+                test=test or None,
+                out=out,
+                task=task,
+                positive=positive,
+                categorical=_names(categorical),
+                drop=_names(drop),
+                seed=seed,
+                settings=_settings(settings),
+            )
+        report(result, out, as_json)
+
+
+def _report_model(model: "Model", out: Path, as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"model": str(out)} | asdict(summary)))
+        print(json.dumps({"model": str(out)} | asdict(model.summary)))
     else:
-        _print_metrics({name: metrics for name in ("valid", "test") if (metrics := getattr(summary, name))})
+        _print_metrics({name: metrics for name in ("valid", "test") if (metrics := getattr(model.summary, name))})
         print(printable(f"Saved {out}"))
 
 
-@app.command()
-def init(
-    out: Annotated[Path, Option(metavar="FILE", help="The spec to write, which mustn't exist.")],
-    data: TrainingData = None,
-    label: Label = None,
-    spec: SpecFile = None,
-    valid: Valid = None,
-    test: Test = None,
-    task: Task = None,
-    categorical: Categorical = None,
-    drop: Drop = None,
-    positive: Positive = None,
-    seed: Seed = None,
-    settings: Settings = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write the spec that `train` would infer, to read and edit."""
-    arguments = _training_arguments(locals())
-    with _reporting(as_json):
-        inferred = widedeep.init(**arguments | {"settings": _settings(settings)})
-    result = {"out": str(out), "spec": inferred.model_dump(mode="json", exclude_none=True)}
+def _report_spec(spec: "Spec", out: Path, as_json: bool) -> None:
+    result = {"out": str(out), "spec": spec.model_dump(mode="json", exclude_none=True)}
     print(json.dumps(result) if as_json else printable(f"Wrote {out}"))
+
+
+_add_training_command(
+    "train", "Train a model and save it.", "The folder to write. It may replace only a model.", _report_model
+)
+_add_training_command("init", "Write the inferred spec, to read and edit.", "The new TOML file to write.", _report_spec)
 
 
 @app.command()
@@ -125,11 +122,6 @@ def predict(
 def main() -> None:
     gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that imports do
     app(prog_name="widedeep")
-
-
-def _training_arguments(given: dict[str, Any]) -> dict[str, Any]:
-    arguments = {name: value for name, value in given.items() if name != "as_json" and value != []}
-    return arguments | {name: _names(given[name]) for name in ("categorical", "drop")}
 
 
 def _names(lists: list[str] | None) -> list[str] | None:

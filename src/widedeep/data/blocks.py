@@ -73,8 +73,9 @@ def read_blocks(sources: Sequence[Source], readings: Iterable[Reading], format: 
     for source in sources:
         first_row, shown = 0, format
         for table in ahead(source.tables(columns, block_rows(len(columns)))):
-            shown = _as_shown(shown, table, readings, format if first_row == 0 else None)
-            yield _parse(table, readings, shown, source, first_row)
+            cells = dict(zip(columns, in_parallel(plain, table.columns, table.num_rows), strict=True))
+            shown = _as_shown(shown, cells, readings, is_first=first_row == 0)
+            yield _parse(cells, readings, shown, source, first_row)
             first_row += table.num_rows
 
 
@@ -82,27 +83,29 @@ def block_rows(columns: int) -> int:
     return max(1024, min(BLOCK_ROWS, BLOCK_CELLS // columns))
 
 
-def _as_shown(format: Format, table: pa.Table, readings: Sequence[Reading], given: Format | None) -> Format:
+def _as_shown(format: Format, cells: dict[str, pa.Array], readings: Sequence[Reading], is_first: bool) -> Format:
     """The format, with the decimal mark and the order of dates that this file's own cells show."""
     decimal, day_first = format.decimal, format.day_first
     if decimal is None:
-        spread = table.take(np.arange(0, table.num_rows, table.num_rows // 2048 + 1))
-        decimal = decimal_mark(plain(spread[r.column]) for r in readings if isinstance(r, AsNumbers))
-    if day_first is None or given:
-        orders = (shows_day_first(plain(table[r.column])) for r in readings if isinstance(r, AsTimes))
+        numbers = (cells[reading.column] for reading in readings if isinstance(reading, AsNumbers))
+        decimal = decimal_mark(each.take(np.arange(0, len(each), len(each) // 4096 + 1)) for each in numbers)
+    if day_first is None or is_first:
+        orders = (shows_day_first(cells[reading.column]) for reading in readings if isinstance(reading, AsTimes))
         day_first = next((order for order in orders if order is not None), day_first)
     return format.model_copy(update={"decimal": decimal, "day_first": day_first})
 
 
-def _parse(table: pa.Table, readings: Sequence[Reading], format: Format, source: Source, first_row: int) -> Block:
+def _parse(
+    cells: dict[str, pa.Array], readings: Sequence[Reading], format: Format, source: Source, first_row: int
+) -> Block:
     def parse(reading: Reading) -> Any:
-        cells = plain(table[reading.column])
         try:
-            return reading.parse(cells, format)
+            return reading.parse(cells[reading.column], format)
         except CellError as error:
-            value = cells[error.row].as_py()
+            value = cells[reading.column][error.row].as_py()
             shown = "an empty cell" if value is None or not str(value).strip() else listing([str(value).strip()])
             place = source.place(first_row + error.row)
             raise InputError(f"{place}, column {reading.column!r}: {shown} {error.problem}") from None
 
-    return Block(table.num_rows, dict(zip(readings, in_parallel(parse, readings, table.num_rows), strict=True)))
+    rows = len(cells[readings[0].column])
+    return Block(rows, dict(zip(readings, in_parallel(parse, readings, rows), strict=True)))

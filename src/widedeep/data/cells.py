@@ -34,6 +34,8 @@ def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
         return plain(cells.dictionary).take(cells.indices)
     if pa.types.is_string_view(kind) or pa.types.is_large_string(kind) or pa.types.is_null(kind):
         return cells.cast(pa.string())
+    if is_list(cells) and pa.types.is_string_view(kind.value_type):
+        return cells.cast(pa.list_(pa.string()))
     return cells.cast(pa.float32()) if pa.types.is_float16(kind) else cells
 
 

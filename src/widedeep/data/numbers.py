@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +54,7 @@ def readable_as_numbers(text: pa.Array) -> dict[str, np.ndarray]:
     return {mark: matches(text, grammar) for mark, grammar in _GRAMMAR.items()}
 
 
-def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+def decimal_mark(columns: Iterable[pa.Array]) -> Literal[".", ","] | None:
     """The mark that these columns of numbers show: `1,5` shows a comma, `1.5` a point, `1,500` nothing."""
     votes = dict.fromkeys(_GRAMMAR, 0)
     for cells in columns:
@@ -62,7 +63,7 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
             readable = readable_as_numbers(text)
             votes["."] += (readable["."] & ~readable[","])[codes].sum()
             votes[","] += (readable[","] & ~readable["."])[codes].sum()
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:

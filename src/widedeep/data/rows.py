@@ -4,7 +4,7 @@ Which rows are held out, sampled or put in a fold follows from the seed and the 
 alone, so it doesn't depend on the files' format or on how they were cut into blocks.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -25,6 +25,10 @@ class Rows:
 
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
+
+    def column(self, read: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """What `read` gives for each block, end to end."""
+        return np.concatenate([read(block) for block in self.blocks])
 
     def split(self, share: float, seed: int) -> tuple["Rows", "Rows"]:
         """The rest of the rows, and about this share of them."""

@@ -41,7 +41,7 @@ class JsonLines(Source):
 
     def __init__(self, path: Path) -> None:
         self.name, self._pattern = str(path), glob.escape(str(path.absolute()))
-        with self._open(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0) as rows:
+        with self._open(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=1e-9) as rows:
             self._types = {
                 name: "VARCHAR[]" if str(kind).endswith("[]") else "VARCHAR"
                 for name, kind in zip(rows.columns, rows.types, strict=True)
@@ -81,11 +81,11 @@ class Frame(Source):
             table = pa.table(frame)
             pairs = list(zip(table.column_names, table.columns, strict=True))
         self.columns = [str(name).strip() for name, _ in pairs]
-        self._cells = [cells for _, cells in pairs]
+        self.cells = [cells for _, cells in pairs]
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         try:
-            yield pa.table({str(position): _to_arrow(self._cells[position]) for position in positions})
+            yield pa.table({str(position): _to_arrow(self.cells[position]) for position in positions})
         except (pa.ArrowException, TypeError) as error:
             raise InputError(f"The table's columns must be sequences of one length: {error}") from None
 

@@ -15,6 +15,7 @@ from widedeep.features.label import Label
 from widedeep.spec.base import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
+RAMP = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,14 @@ class Dense:
     """`width` inputs to the deep half.
 
     An expanded input is stored as one value a row and widened inside the step. For `ramp` the value
-    is a position from 0 to `width`, and for `one_hot` an id.
+    is a position along `width` ramps, each `RAMP` long, and for `one_hot` an id.
     """
 
     name: str
     width: int
     expansion: Literal["none", "ramp", "one_hot"] = "none"
+    means: tuple[float, ...] = ()
+    """For ramps, each one's mean height, which is taken off it."""
 
     @property
     def stored(self) -> int:
@@ -89,6 +92,9 @@ class Feature(ABC, Generic[OptionsT]):
     def keys(self, block: Block, bins: int) -> Keys:
         """The values that a cross or a tally combines. A number is cut into `bins` for this."""
         raise NotImplementedError
+
+    def forget_rows(self) -> None:
+        """The training rows are encoded: drop what was kept only for them."""
 
     def gaps(self, block: Block) -> dict[str, np.ndarray]:
         """Which values are `missing` and which `unknown`. Scoring compares the shares with training's."""

@@ -41,7 +41,8 @@ def equal_frequency_cuts(ordered: np.ndarray, bins: int) -> np.ndarray:
 def label_cuts(values: np.ndarray, surprises: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
     """The cuts of a one-column regression tree, grown best split first, in the order made.
 
-    Any first few of them are therefore the same tree at a coarser resolution.
+    Any first few of them are therefore the same tree at a coarser resolution. A cut that chance
+    could explain isn't made: the wide half would memorise the noise that chose it.
     """
     distinct, codes = np.unique(values, return_inverse=True)
 
@@ -59,8 +60,10 @@ def label_cuts(values: np.ndarray, surprises: np.ndarray, weights: np.ndarray, b
         at = np.arange(first, np.searchsorted(rows, rows[stop] - MIN_BIN_ROWS, side="right"))
         if len(at):
             gains = explained(start, at) + explained(at, stop) - explained(start, stop)
-            heapq.heappush(splits, (-gains.max(), start, int(at[gains.argmax()]), stop))
+            if gains.max() > by_chance:
+                heapq.heappush(splits, (-gains.max(), start, int(at[gains.argmax()]), stop))
 
+    by_chance = 10 + 2 * surprises.shape[1]  # about the most that the best cut through noise gains
     splits: list[tuple[float, int, int, int]] = []
     cuts: list[int] = []
     offer(0, len(distinct))

@@ -120,7 +120,8 @@ class _Columns:
     def put(self, input: Dense | Lookup, encoded: np.ndarray | Ids) -> None:
         place = self.places[input.name]
         if isinstance(input, Dense):
-            self.values[place.column : place.column + input.stored] = np.transpose(encoded)
+            assert isinstance(encoded, np.ndarray)
+            self.values[place.column : place.column + input.stored] = encoded.T
             return
         assert isinstance(encoded, Ids) and place.table and place.rows
         known = encoded.values >= 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from widedeep.data.encoded import round_up
 from widedeep.errors import InputError
-from widedeep.features.base import Dense, Lookup
+from widedeep.features.base import RAMP, Dense, Lookup
 
 WIDE = "wide"
 
@@ -49,6 +49,8 @@ class Expansion(NamedTuple):
 
 
 class Layout:
+    """Inputs are named `FEATURE/PART`."""
+
     def __init__(self, inputs: Iterable[Dense | Lookup], outputs: int) -> None:
         self.inputs = {each.name: each for each in inputs}
         self.places: dict[str, Place] = {}
@@ -60,14 +62,25 @@ class Layout:
             for dimension in dict.fromkeys(each.dimension for each in lookups)
         )
 
+        self.gates: dict[str, int] = {}
+        """A number for each feature that reaches the deep half."""
+        self.gate_of_unit = np.zeros(self.units, np.int32)
+        for name, place in self.places.items():
+            if place.units:
+                self.gate_of_unit[place.units] = self.gates.setdefault(name.rpartition("/")[0], len(self.gates))
+
     def _place_dense(self, inputs: list[Dense]) -> Expansion:
         columns: list[tuple[float, ...]] = []
         for each in inputs:
             self.places[each.name] = Place(self.values, units=slice(len(columns), len(columns) + each.width))
             if each.expansion == "none":
                 columns += [(self.values + k, 0, -np.inf, np.inf, False) for k in range(each.width)]
+            elif each.expansion == "one_hot":
+                columns += [(self.values, k, 0, 0, True) for k in range(each.width)]
             else:
-                columns += [(self.values, k, 0, 1, each.expansion == "one_hot") for k in range(each.width)]
+                columns += [
+                    (self.values, k * RAMP + mean, -mean, RAMP - mean, False) for k, mean in enumerate(each.means)
+                ]
             self.values += each.stored
         self.values, self.units = round_up(self.values, 16, 128), round_up(len(columns), 16, 32)
         padded = np.array(columns + [(0, 0, 0, 0, False)] * (self.units - len(columns)))

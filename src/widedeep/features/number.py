@@ -9,7 +9,7 @@ from widedeep import spec
 from widedeep.data.blocks import Block
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
-from widedeep.features.base import Dense, Ids, Lookup
+from widedeep.features.base import RAMP, Dense, Ids, Lookup
 from widedeep.features.binning import bin_keys, bin_names, bin_of, equal_frequency_cuts, label_cuts
 from widedeep.features.label import Label
 from widedeep.features.numeric import Numeric
@@ -42,9 +42,10 @@ class Number(Numeric[spec.Number]):
         )
 
         if options.bins and options.binning == "label":
-            blocks = rows.sample.blocks
-            surprises = np.concatenate([label.surprises(block) for block in blocks])
-            weights = np.concatenate([label.weights(block) for block in blocks])
+            surprises, weights = (
+                rows.sample.column(label.surprises),
+                rows.sample.column(label.weights) / label.mean_weight,
+            )
             values = sample[finite].clip(*self.state["fences"])
             tree = label_cuts(values, surprises[finite], weights[finite], max(options.bins))
             self.state |= {f"cuts_{bins}": np.sort(tree[: bins - 1]) for bins in options.bins}
@@ -56,7 +57,9 @@ class Number(Numeric[spec.Number]):
         if self.state["indicate"]:
             inputs.append(Dense("missing", 1))
         if len(self._knots) > 2:
-            inputs.append(Dense("pieces", len(self._knots) - 1, "ramp"))
+            starts = np.arange(len(self._knots) - 1) * RAMP
+            heights = (self._position(self.state["quantiles"])[:, None] - starts).clip(0, RAMP)
+            inputs.append(Dense("pieces", len(starts), "ramp", tuple(heights.mean(axis=0))))
         return inputs + [Lookup(f"bins_{bins}", len(cuts) + 2) for bins, cuts in self._cuts.items()]
 
     def encode(self, block: Block) -> list[np.ndarray | Ids]:
@@ -73,7 +76,7 @@ class Number(Numeric[spec.Number]):
         if self.state["indicate"]:
             encoded.append(missing)
         if len(self._knots) > 2:
-            encoded.append(np.interp(filled, self._knots, np.arange(len(self._knots))))
+            encoded.append(self._position(filled))
         # An empty cell has a bin of its own only if training gave that bin a meaning.
         binned = values if self.state["indicate"] else filled
         return encoded + [Ids(bin_of(binned, cuts)) for cuts in self._cuts.values()]
@@ -83,6 +86,9 @@ class Number(Numeric[spec.Number]):
             cuts = equal_frequency_cuts(self.state["quantiles"], bins)
             self._grids[bins] = cuts, bin_names(cuts)
         return bin_keys(self.numbers(block), *self._grids[bins])
+
+    def _position(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(values, self._knots, np.arange(len(self._knots)) * RAMP)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         """The part of the scaling that isn't linear."""

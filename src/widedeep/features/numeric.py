@@ -24,7 +24,7 @@ class Numeric(Feature[OptionsT]):
         return date_part(values, part).astype(np.float32) if part else values
 
     def sample(self, rows: Rows) -> np.ndarray:
-        return np.concatenate([self.numbers(block) for block in rows.sample.blocks])
+        return rows.sample.column(self.numbers)
 
     def gaps(self, block: Block) -> dict[str, np.ndarray]:
         return {"missing": np.isnan(block[self.readings[0]])}

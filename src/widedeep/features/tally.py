@@ -49,11 +49,14 @@ class Tally(Feature[spec.Tally]):
             sums = sums - self._by_fold[:, block.folds[owners], found]
         counts = sums[:1].clip(0)
         # The constants bring both to about unit size. They are fixed, since a tally keeps growing.
-        values = np.vstack([np.log1p(counts) / 3 - 1, 3 * sums[1:] / (counts + self.options.smoothing)])
+        values = np.vstack([np.log1p(counts) / 3 - 1, 2 * sums[1:] / (counts + self.options.smoothing)])
         if offsets is not None:
             totals = np.stack([np.bincount(owners, value, block.rows) for value in values])
             values = totals / np.maximum(np.diff(offsets), 1)
         return [values.T]
+
+    def forget_rows(self) -> None:
+        del self._by_fold
 
     def _keys(self, block: Block) -> Keys:
         return combined_keys(self, block, self.options.bins)

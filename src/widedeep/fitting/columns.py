@@ -18,6 +18,8 @@ from widedeep.spec.features import OfFeatures
 
 FEW_VALUES = 24
 """A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
+MIN_COUNT = 5
+PIECES, BINS = 16, (8, 48)
 MOST_NUMBERED_CLASSES = 20
 KINDS: dict[str, Any] = {"number": Number, "buckets": Buckets, "category": Category}
 
@@ -59,7 +61,7 @@ def infer_task(spec: Spec, sample: Sample) -> Task:
 
 
 def complete_features(spec: Spec, sample: Sample) -> dict[str, Any]:
-    """The listed features, with what they leave open filled in, and a category for each column that only a cross reads."""
+    """The listed features, completed, and a category for each column that only a cross or a tally reads."""
     features: dict[str, Any] = dict(spec.features)
     for feature in spec.features.values():
         if isinstance(feature, OfFeatures):
@@ -128,23 +130,17 @@ def _given(kind: type, defaults: dict[str, Any], given: dict[str, Any], column: 
     return revise(kind, defaults | given, {}, at=f"columns.{column}.")
 
 
-def _number(values: np.ndarray, rows: int, given: dict[str, Any], column: str, **fixed: Any) -> Any:
+def _number(values: np.ndarray, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
     if given.get("kind") == "buckets" or given.keys() & {"boundaries", "count"}:
         return _given(Buckets, fixed | {"deep": "indicator"}, given, column)
     distinct, spread = len(np.unique(values)), values.std() if len(values) else 0
     long_tailed = spread > 0 and np.abs(values - values.mean()).max() > 8 * spread and distinct > 2
-    pieces, bins = TUNE["pieces"](rows), TUNE["bins"](rows)
-    if distinct <= bins[0]:
-        bins = bins[:1]
     defaults = {
         "scale": "quantile" if long_tailed else "standard",
-        "pieces": pieces if distinct > 2 else 0,
-        "bins": bins,
+        "pieces": PIECES if distinct > 2 else 0,
+        "bins": BINS if distinct > BINS[0] else BINS[:1],
     }
     return _given(Number, fixed | defaults, given, column)
-
-
-TUNE: dict[str, Any] = {"pieces": lambda rows: 16, "bins": lambda rows: (8, 48)}
 
 
 def _add_number(
@@ -158,9 +154,9 @@ def _add_number(
         # A counter: all different, and with few gaps even if the table is a part of a larger one.
         if whole and distinct == len(profile.cells) >= 20 and np.ptp(values) < 3 * sample.rows:
             return "a row id"
-    proposal.features[profile.name] = _number(values, sample.rows, given, profile.name)
+    proposal.features[profile.name] = _number(values, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
-        as_id = Category(column=profile.name, ignore_case=False, min_count=_min_count(sample.rows))
+        as_id = Category(column=profile.name, ignore_case=False, min_count=MIN_COUNT)
         name = proposal.add(f"{profile.name}_as_id", as_id, sample.columns)
         proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), sample.columns)]
     return None
@@ -176,15 +172,13 @@ def _add_date(proposal: Proposal, profile: Profile, given: dict[str, Any], sampl
         del parts["instant"]
     parts = {part: values for part, values in parts.items() if len(np.unique(values)) > 1}
     for part, values in parts.items():
-        feature = _number(values, sample.rows, given, profile.name, column=profile.name, date_part=part)
+        feature = _number(values, given, profile.name, column=profile.name, date_part=part)
         proposal.add(f"{profile.name}_{part}", feature, sample.columns)
     return None if parts else "constant"
 
 
 def _add_category(proposal: Proposal, profile: Profile, given: dict[str, Any], sample: Sample) -> str | None:
-    feature = _given(
-        Category, {"separator": profile.separator, "min_count": _min_count(sample.rows)}, given, profile.name
-    )
+    feature = _given(Category, {"separator": profile.separator, "min_count": MIN_COUNT}, given, profile.name)
     feature = _with_case(feature, profile)
     keys = profile.keys(feature.separator, bool(feature.ignore_case))
     if keys is None and not given:
@@ -203,10 +197,6 @@ def _add_category(proposal: Proposal, profile: Profile, given: dict[str, Any], s
     if distinct > FEW_VALUES and feature.deep != "none":
         proposal.add(f"{profile.name}_tally", Tally(of=(profile.name,)), sample.columns)
     return None
-
-
-def _min_count(rows: int) -> int:
-    return TUNE.get("min_count", 5)
 
 
 def _with_case(feature: Category, profile: Profile) -> Category:

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.data.hashing import group
-from widedeep.data.ragged import rows_of
+from widedeep.data.ragged import offsets_of, rows_of
 from widedeep.data.rows import Rows
 from widedeep.data.threads import in_parallel
 from widedeep.features.base import Feature
+from widedeep.features.buckets import Buckets
 from widedeep.features.encoder import Encoder
 from widedeep.features.number import Number
 from widedeep.features.tally import Tally
@@ -42,6 +43,8 @@ class Findings:
     """The features on trial that help."""
     pairs: list[Pair] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    noise: float | None = None
+    """The share of a regression's variance that columns and pairs leave unexplained."""
 
 
 def discover(encoder: Encoder, rows: Rows, on_trial: list[str], most_pairs: int) -> Findings:
@@ -57,8 +60,8 @@ class _Discovery:
         self.groupings = dict(
             zip(self.features, in_parallel(self._group, self.features.values(), len(rows)), strict=True)
         )
-        self.outcomes = np.concatenate([self.label.outcomes(block) for block in rows.blocks])[self.order]
-        weights = np.concatenate([self.label.weights(block) for block in rows.blocks])[self.order]
+        self.outcomes = rows.column(self.label.outcomes)[self.order]
+        weights = rows.column(self.label.weights)[self.order]
         self.residuals = Residuals(self.outcomes, weights, self.label.task == "regression")
 
     def _group(self, feature: Feature) -> dict[int, Grouping]:
@@ -66,7 +69,7 @@ class _Discovery:
         if isinstance(feature, Number):
             feature = Number(feature.name, feature.options.model_copy(update={"bins": ()}))
             feature.fit(self.rows, self.label)
-        elif (not feature.listed and feature.options.kind == "buckets") or getattr(feature.options, "vocabulary", None):
+        elif isinstance(feature, Buckets) or feature.options.vocabulary:
             feature.fit(self.rows, self.label)
         groupings: dict[int, Grouping] = {}
         for bins in RESOLUTIONS if isinstance(feature, Number) else RESOLUTIONS[:1]:
@@ -74,7 +77,7 @@ class _Discovery:
             distinct, codes = group(np.concatenate([keys.flat for keys in columns]))
             if feature.listed:
                 lengths = np.concatenate([np.diff(keys.offsets) for keys in columns if keys.offsets is not None])
-                owners = np.argsort(self.order)[rows_of(np.append(0, lengths.cumsum()))]
+                owners = np.argsort(self.order)[rows_of(offsets_of(lengths))]
                 # An item that a row lists twice would vouch for itself.
                 owners, codes = np.divmod(np.unique(owners * len(distinct) + codes), len(distinct) or 1)
                 groupings[bins] = Grouping(codes, len(distinct), owners)
@@ -98,6 +101,8 @@ class _Discovery:
         self._absorb(names)
         if most_pairs:
             findings.pairs = self._choose(*self._screen(names, most_pairs), most_pairs)
+        if self.label.task == "regression":
+            findings.noise = min(1, self.residuals.mean_square() / self.label.spread**2)
         return findings
 
     def _at(self, name: str, bins: int) -> Grouping:

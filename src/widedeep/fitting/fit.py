@@ -58,11 +58,13 @@ def _train(
     network = Network.of(encoder)
 
     def labels(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return tuple(np.concatenate([read(block) for block in rows.blocks]) for read in (label.values, label.weights))
+        return rows.column(label.values), rows.column(label.weights)
 
     values, weights = labels(rows)
     encoded, tables = encoder.encode(rows.blocks, rows.scratch), network.architecture.tables
     feed = Feed(encoded, label.targets(values), weights / label.mean_weight, tables, spec.training.batch_size)
+    for feature in encoder.features.values():
+        feature.forget_rows()
     validate = None
     if valid:
         held_out, answers = encoder.encode(valid.blocks, rows.scratch), labels(valid)
@@ -76,7 +78,7 @@ def _train(
 
 
 def _named_slots(state: State, encoder: Encoder) -> Weights:
-    named = {}
+    named: Weights = {}
     for name, slots in state.slots.items():
         for slot, array in slots.items():
             named |= {f"{slot}/{part}": view for part, view in by_name({name: array}, encoder.layout).items()}

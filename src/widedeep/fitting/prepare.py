@@ -70,7 +70,9 @@ def prepare(spec: Spec, train: DataLike, valid: DataLike = None, test: DataLike 
     settled = {"features": _with_findings(proposal, findings), "training.validation": share}
     if label.classes:
         settled |= {"classes": label.classes} if label.task == "multiclass" else {"positive": label.classes[1]}
-    spec = with_schedule(build_spec(spec, settled), len(rows), validates=valid is not None or share > 0)
+    spec = with_schedule(
+        build_spec(spec, settled), len(rows), validates=valid is not None or share > 0, noise=findings.noise
+    )
 
     held_out = held_out if valid is None else read(valid, label)
     tested = None if test is None else read(test, label)

@@ -46,7 +46,8 @@ class Profile:
         """Whether the values that don't fit look like slips, which parsing will report, and not like other codes."""
         counts = self._text[1]
         odd, odd_share = np.count_nonzero(~fitting), counts[~fitting].sum() / (counts.sum() or 1)
-        return fitting.any() and odd <= 5 and (odd_share <= 0.02 or (odd_share < 0.5 and fitting.sum() >= 10 * odd))
+        outnumbered = odd_share <= 0.02 or (odd_share < 0.5 and fitting.sum() >= 10 * odd)
+        return bool(fitting.any() and odd <= 5 and outnumbered)
 
     @cached_property
     def is_number(self) -> bool:

@@ -69,6 +69,9 @@ class Residuals:
         )
         self._curvatures += 1e-9
 
+    def mean_square(self) -> float:
+        return float(np.mean(self._errors * (self._outcomes - self._logits)))
+
     def absorb(self, grouping: Grouping) -> None:
         """One Newton step on each group's effect, shrunk by as much as the groups' real spread warrants."""
         for logits, errors, curvatures in zip(self._logits, self._errors, self._curvatures, strict=True):

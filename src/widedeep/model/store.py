@@ -96,7 +96,7 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
             raise _damaged(path, file)
         return path / file
 
-    label = Label(**{key: tuple(v) if isinstance(v, list) else v for key, v in manifest["label"].items()})
+    label = Label(**manifest["label"] | {key: tuple(manifest["label"][key]) for key in ("classes", "means")})
     encoder = Encoder(revise(Spec, manifest["spec"], {}, place=str(path / MANIFEST)), label)
     learned = safetensors.numpy.load_file(verified(FEATURES))
     fingerprints = learned.pop("row_fingerprints")

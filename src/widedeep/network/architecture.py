@@ -3,6 +3,7 @@
 Weights are a flat dictionary of arrays:
 
     wide [rows, outputs], wide_bias [outputs], embeddings/D [rows, D]
+    gates [features]                                     the logarithm of each feature's gate
     layers/K/kernel, layers/K/bias                       the last K gives the logits
     layers/K/gamma, layers/K/beta, layers/K/mean, layers/K/variance    with batch norm
 """
@@ -13,12 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widedeep.data.encoded import round_up
 from widedeep.features.base import Lookup
 from widedeep.features.encoder import Encoder
 from widedeep.features.layout import WIDE, Expansion, Table
 
 Weights = dict[str, Any]
-FIRST_KERNEL = "layers/0/kernel"
+FIRST_KERNEL, GATES = "layers/0/kernel", "gates"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Architecture:
     """The deep half's input, hidden layers and logits. Empty if there is no deep half."""
     activation: str
     batch_norm: bool
+    gates: int
 
 
 class Constants(NamedTuple):
@@ -40,6 +43,7 @@ class Constants(NamedTuple):
 
     expansion: Expansion
     prior: np.ndarray
+    gate_of_unit: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Network:
     @classmethod
     def of(cls, encoder: Encoder) -> "Network":
         spec, label, layout = encoder.spec, encoder.label, encoder.layout
-        has_deep = any(place.units for place in layout.places.values())
+        has_deep = bool(layout.gates)
         sizes = (layout.units, *(spec.deep.layers or ()), label.outputs) if has_deep else ()
         architecture = Architecture(
             label.task,
@@ -60,12 +64,17 @@ class Network:
             sizes,
             spec.deep.activation,
             spec.deep.batch_norm,
+            round_up(len(layout.gates), 128) if has_deep and spec.deep.gates else 0,
         )
-        return cls(architecture, Constants(layout.expansion, label.prior() * spec.training.start_at_mean))
+        return cls(
+            architecture, Constants(layout.expansion, label.prior() * spec.training.start_at_mean, layout.gate_of_unit)
+        )
 
 
 def zero_weights(architecture: Architecture) -> Weights:
     shapes: dict[str, tuple[int, ...]] = {table.name: (table.rows, table.width) for table in architecture.tables}
+    if architecture.gates:
+        shapes[GATES] = (architecture.gates,)
     if architecture.wide:
         shapes["wide_bias"] = (architecture.outputs,)
     for k, (inputs, units) in enumerate(pairwise(architecture.sizes)):
@@ -99,10 +108,11 @@ def initial_weights(architecture: Architecture, encoder: Encoder) -> Weights:
 
 
 def optimizer_group(name: str) -> str | None:
-    """The table of the spec whose optimizer trains this array. Batch norm's running statistics have none."""
+    """Which optimizer trains this array. Batch norm's running statistics have none."""
     if name.endswith(("/mean", "/variance")):
         return None
-    return {"wide": "wide", "wide_bias": "wide", "embeddings": "embeddings", "layers": "deep"}[name.split("/")[0]]
+    stem = name.split("/")[0]
+    return {"wide_bias": "wide", "layers": "deep"}.get(stem, stem)
 
 
 def _truncated_normal(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from widedeep.data.encoded import Batch, Lookups
 from widedeep.features.layout import WIDE, Expansion, Table
-from widedeep.network.architecture import FIRST_KERNEL, Architecture, Constants, Weights
+from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Constants, Weights
 
 BATCH_NORM_EPSILON = 1e-3
 
@@ -30,7 +31,8 @@ class Pass(NamedTuple):
 def forward(
     architecture: Architecture, constants: Constants, weights: Weights, batch: Batch, training: Training | None = None
 ) -> Pass:
-    logits, embeddings, statistics = jnp.asarray(constants.prior), [], {}
+    logits, embeddings = jnp.asarray(constants.prior), []
+    statistics: Weights = {}
     if architecture.wide:
         logits += weights["wide_bias"]
     for table in architecture.tables:
@@ -43,6 +45,8 @@ def forward(
     if architecture.sizes:
         # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
         dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
+        if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
+            kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
         x = dense @ kernel[: dense.shape[1]] + weights["layers/0/bias"]
         if embeddings:
             x += jnp.concatenate(embeddings, axis=1) @ kernel[dense.shape[1] :]
@@ -69,7 +73,7 @@ def _look_up(table: Table, weights: Array, lookups: Lookups) -> Array:
     return jnp.concatenate([rows, pooled.reshape(len(rows), table.lists, table.width)], axis=1)
 
 
-def _expand(expansion: Expansion, values: Array) -> Array:
+def _expand(expansion: Expansion, values: ArrayLike) -> Array:
     """Stored values to dense inputs: as they are, as one-hots, or as piecewise-linear ramps."""
     past = jnp.take(values, expansion.source, axis=1, mode="clip") - expansion.start
     return jnp.where(expansion.one_hot, past == 0, past.clip(expansion.low, expansion.high))

@@ -5,8 +5,10 @@ A saved model therefore doesn't depend on how a release packs or pads its tables
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from widedeep.features.layout import WIDE, Layout
-from widedeep.network.architecture import FIRST_KERNEL, Architecture, Weights, zero_weights
+from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Weights, zero_weights
 
 
 def by_name(weights: Weights, layout: Layout) -> Weights:
@@ -21,11 +23,13 @@ def packed(named: Weights, architecture: Architecture, layout: Layout) -> Weight
     return weights
 
 
-def _views(weights: Weights, layout: Layout) -> Iterator[tuple[str, object]]:
+def _views(weights: Weights, layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
     for name, place in layout.places.items():
         if place.table in weights:
             yield f"{'wide' if place.table == WIDE else 'embeddings'}/{name}", weights[place.table][place.rows]
         if place.units and FIRST_KERNEL in weights:
             yield f"first_layer/{name}", weights[FIRST_KERNEL][place.units]
-    split = {FIRST_KERNEL, *(table.name for table in layout.tables)}
+    if GATES in weights:
+        yield from ((f"{GATES}/{name}", weights[GATES][k : k + 1]) for name, k in layout.gates.items())
+    split = {FIRST_KERNEL, GATES, *(table.name for table in layout.tables)}
     yield from ((name, weight) for name, weight in weights.items() if name not in split)

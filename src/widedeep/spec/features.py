@@ -56,7 +56,7 @@ class Discrete(Options):
 class Keyed(Discrete):
     """A discrete feature with an open set of values, which is learned or hashed."""
 
-    hash_buckets: Annotated[int, Field(ge=1, le=2**30)] | None = None
+    hash_buckets: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
     """Hash the values into this many ids, as TensorFlow does, and keep no vocabulary."""
     min_count: Count = 2
     """A learned vocabulary leaves out values seen fewer times. They share one embedding with unseen values."""
@@ -132,7 +132,7 @@ class Tally(OfFeatures):
     kind: Literal["tally"] = "tally"
     of: Annotated[tuple[str, ...], Field(min_length=1)]
     """Names of features or, where no feature has the name, of columns."""
-    smoothing: Positive = 10.0
+    smoothing: Positive = 5.0
     """A value's mean label is pulled towards the overall mean as if by this many more rows."""
 
 

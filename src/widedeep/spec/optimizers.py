@@ -69,7 +69,7 @@ class Sgd(Options):
 
 Optimizer = Annotated[Ftrl | Adagrad | Adam | Sgd, Field(discriminator="name")]
 
-TABLE_RATES = {"ftrl": 0.05, "adagrad": 0.05, "adam": 0.005, "adamw": 0.005, "sgd": 0.001}
+TABLE_RATES = {"ftrl": 0.03, "adagrad": 0.05, "adam": 0.005, "adamw": 0.005, "sgd": 0.001}
 LAYER_RATES = {"ftrl": 0.02, "adagrad": 0.01, "adam": 0.002, "adamw": 0.002, "sgd": 0.0001}
 
 

@@ -82,16 +82,20 @@ class Deep(Options):
     """Units in each hidden layer. By default they follow the number of rows."""
     activation: Literal["relu", "leaky_relu", "gelu", "silu", "elu", "selu", "tanh", "sigmoid"] = "relu"
     """Applied after each hidden layer."""
-    dropout: Share | None = None
-    """Share of hidden units silenced in each training row. By default it follows the number of rows."""
-    l2: NonNegative = 0.0
-    """Each row's loss gains this times the sum of the layers' squared weights."""
+    dropout: Share = 0.1
+    """Share of hidden units silenced in each training row."""
+    l2: NonNegative | None = None
+    """Each row's loss gains this times the sum of the layers' squared weights. By default it falls as rows grow."""
+    gates: bool = True
+    """Multiply each feature's inputs by a learned gate, which lets the layers shut out a useless column."""
+    gates_l1: NonNegative | None = None
+    """Each row's loss gains this times the sum of the gates. By default it falls as rows grow."""
     batch_norm: bool = False
     """Whether each hidden layer's output is normalised."""
     batch_norm_momentum: Share | None = None
-    """Decay of batch norm's running statistics. By default they follow the last tenth of the run, however short."""
+    """Decay of batch norm's running statistics. By default they follow the last quarter of the run, however short."""
     averaging: bool = True
-    """Score with the layers' average over the last tenth of the run, which is steadier than their last value."""
+    """Score with the layers' average over the last quarter of the run, which is steadier than their last value."""
     optimizer: Annotated[Optimizer, defaulting_to("adamw", LAYER_RATES)] = Field(default="adamw", validate_default=True)
     """For the layers."""
 

@@ -74,7 +74,8 @@ class Feed:
         """Find each step's distinct ids, in linear time, and replace its ids by their positions among them."""
         positions, together = self._positions[table.name], self._together[table.name]
         singles, per_step = lookups.single[0].size, lookups.single[0].size + lookups.items.shape[1]
-        counting, found = np.arange(together * per_step, dtype=np.int32), []
+        counting = np.arange(together * per_step, dtype=np.int32)
+        found: list[np.ndarray] = []
         for start in range(0, count, together):
             steps = min(together, count - start)
             single, items = (

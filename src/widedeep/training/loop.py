@@ -12,7 +12,7 @@ from widedeep.network.architecture import Network, Weights
 from widedeep.spec import Spec
 from widedeep.training.feed import Examples, Feed
 from widedeep.training.metrics import Metrics
-from widedeep.training.state import GROUPS, State, plan_and_dials
+from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import train_steps
 
 BLOWN_UP = 1000
@@ -106,7 +106,10 @@ class _Trainer:
         return state
 
     def _diverged(self, symptom: str) -> DivergedError:
-        rates = ", ".join(f"{group}.optimizer.rate = {getattr(self._spec, group).optimizer.rate:g}" for group in GROUPS)
+        rates = ", ".join(
+            f"{group}.optimizer.rate = {getattr(self._spec, group).optimizer.rate:g}"
+            for group in ("wide", "embeddings", "deep")
+        )
         unscaled = [name for name, options in self._spec.features.items() if getattr(options, "scale", "") == "none"]
         scaling = f", or scale the numbers that aren't ({', '.join(unscaled)})" if unscaled else ""
         return DivergedError(f"Training diverged. {symptom}: its steps are too large. Lower a rate ({rates}){scaling}.")

@@ -14,7 +14,9 @@ def compute_metrics(task: str, logits: np.ndarray, labels: np.ndarray, weights: 
         logits, labels, weights / (weights.sum() or 1)
     )
     metrics |= {"average_loss": _ratio(losses @ weights, weights.sum()), "loss": losses @ weights / len(labels)}
-    return {"rows": len(labels)} | {name: None if value is None else float(value) for name, value in metrics.items()}
+    # Twelve digits hide the sums' rounding, which would make a perfect AUC 1.0000000000000002.
+    rounded = {name: None if value is None else float(f"{value:.12g}") for name, value in metrics.items()}
+    return {"rows": len(labels)} | rounded
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -6,10 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widedeep.network.architecture import Architecture, Constants, Network, Weights, optimizer_group
-from widedeep.spec import Spec
+from widedeep.spec import Adam, Optimizer, Spec
 from widedeep.training.optimizers import Settings, Slots, initial_slots, settings_of
 
-GROUPS = ("wide", "embeddings", "deep")
+GATES_OPTIMIZER = Adam(rate=0.04)
+"""Gates must open and close sooner than the layers can memorise noise, whatever the layers' own optimizer."""
+
+
+def optimizers_of(spec: Spec) -> dict[str, Optimizer]:
+    chosen = {group: getattr(spec, group).optimizer for group in ("wide", "embeddings", "deep")}
+    return chosen | {"gates": GATES_OPTIMIZER}
 
 
 class State(NamedTuple):
@@ -22,8 +28,10 @@ class State(NamedTuple):
     @classmethod
     def start(cls, weights: Weights, spec: Spec) -> "State":
         groups = {name: group for name in weights if (group := optimizer_group(name))}
-        slots = {name: initial_slots(getattr(spec, group).optimizer, weights[name]) for name, group in groups.items()}
-        averages = {name: weights[name].copy() for name in groups if groups[name] == "deep" and spec.deep.averaging}
+        slots = {name: initial_slots(optimizers_of(spec)[group], weights[name]) for name, group in groups.items()}
+        averages = {
+            name: weights[name].copy() for name in groups if groups[name] in ("deep", "gates") and spec.deep.averaging
+        }
         return cls(np.int32(0), weights, slots, averages)
 
     @property
@@ -36,7 +44,7 @@ class Plan:
     """The choices that the step is compiled for."""
 
     architecture: Architecture
-    optimizers: tuple[str, ...]  # one for each of GROUPS
+    optimizers: tuple[tuple[str, str], ...]  # each group, and its rule
     dropout: bool
     embeddings_l2: bool
 
@@ -49,19 +57,16 @@ class Dials(NamedTuple):
     seed: Any
     dropout: Any
     layers_l2: Any
+    gates_l1: Any
     embeddings_l2: Any
-    batch_norm_momentum: Any  # negative to follow the last tenth of the run
+    batch_norm_momentum: Any  # negative to follow the last quarter of the run
 
 
 def plan_and_dials(network: Network, spec: Spec) -> tuple[Plan, Dials]:
-    optimizers = {group: getattr(spec, group).optimizer for group in GROUPS}
-    momentum = spec.deep.batch_norm_momentum
-    numbers = spec.deep.dropout or 0, spec.deep.l2, spec.embeddings.l2, -1 if momentum is None else momentum
-    plan = Plan(
-        network.architecture,
-        tuple(o.name for o in optimizers.values()),
-        bool(spec.deep.dropout),
-        bool(spec.embeddings.l2),
-    )
+    optimizers, deep = optimizers_of(spec), spec.deep
+    momentum = -1 if deep.batch_norm_momentum is None else deep.batch_norm_momentum
+    numbers = deep.dropout, deep.l2 or 0, deep.gates_l1 or 0, spec.embeddings.l2, momentum
+    rules = tuple((group, optimizer.name) for group, optimizer in optimizers.items())
+    plan = Plan(network.architecture, rules, bool(deep.dropout), bool(spec.embeddings.l2))
     settings = {group: settings_of(optimizer) for group, optimizer in optimizers.items()}
     return plan, Dials(network.constants, settings, np.uint32(spec.training.seed), *map(np.float32, numbers))

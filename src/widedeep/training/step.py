@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from widedeep.network.architecture import Weights, optimizer_group
+from widedeep.network.architecture import GATES, Weights, optimizer_group
 from widedeep.network.forward import Training, forward
 from widedeep.network.losses import LOSSES
 from widedeep.training.feed import Examples
 from widedeep.training.optimizers import RULES
-from widedeep.training.state import GROUPS, Dials, Plan, State
+from widedeep.training.state import Dials, Plan, State
 
 
 def train_step(plan: Plan, dials: Dials, state: State, examples: Examples) -> tuple[State, Array]:
@@ -38,14 +38,14 @@ def train_step(plan: Plan, dials: Dials, state: State, examples: Examples) -> tu
     weights, slots = dict(state.weights), {}
     for name, old in state.slots.items():
         group = optimizer_group(name) or ""
-        rule = RULES[plan.optimizers[GROUPS.index(group)]]
+        rule = RULES[dict(plan.optimizers)[group]]
         gathered = {slot: gather(name, array) for slot, array in old.items()}
         weight, new = rule(touched[name], gradients[name], gathered, dials.optimizers[group], state.step)
         weights[name] = scatter(name, weights[name], weight)
         slots[name] = {slot: scatter(name, old[slot], new[slot]) for slot in old}
 
-    # This share of the newest value makes an average of about the last tenth of the steps so far.
-    recent = 9 / (state.step + 9.0)
+    # This share of the newest value makes an average of about the last quarter of the steps so far.
+    recent = 3 / (state.step + 3.0)
     share = jnp.where(dials.batch_norm_momentum < 0, recent, 1 - dials.batch_norm_momentum)
     weights |= {name: weights[name] + share * (value - weights[name]) for name, value in statistics.items()}
     averages = {name: average + recent * (weights[name] - average) for name, average in state.averages.items()}
@@ -76,6 +76,8 @@ def _objective(
     loss = LOSSES[plan.architecture.task](result.logits, examples.targets) @ examples.weights
     kernels = sum((weight**2).sum() for name, weight in weights.items() if name.endswith("/kernel"))
     penalty = dials.layers_l2 * kernels * examples.present.sum()
+    if GATES in weights:
+        penalty += dials.gates_l1 * jnp.exp(weights[GATES]).sum() * examples.present.sum()
     if plan.embeddings_l2:
         penalty += dials.embeddings_l2 * sum((vectors**2).sum() for vectors in result.embeddings)
     return loss + penalty, (loss, result.statistics)
