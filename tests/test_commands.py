@@ -1,0 +1,130 @@
+"""The commands, end to end."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from tables import ROOT, scores
+
+TRAIN = ["train", "--label", "bought", "--set", "training.epochs=3", "--set", "deep.layers=[16]"]
+ADULT = ROOT / "examples/adult"
+
+
+def test_train_evaluate_predict(run, rows, model):
+    rows[:1000].to_csv("a.csv", index=False)
+    rows[1000:].to_csv("b.csv", index=False)
+    trained = run(*TRAIN, "a.csv", "b.csv", "--test", "b.csv", "--out", "model", "--json")
+    assert "Training, epoch 3: loss" in trained.stderr
+    assert "Warning: 100% of these rows were in the training data" in trained.stderr
+    assert trained.json["valid"]["auc"] > 0.7
+    assert run("evaluate", "model", "b.csv", "--json").json == trained.json["test"]
+    assert "auc_precision_recall" in run("evaluate", "model", "b.csv").stdout
+    assert "a.csv" not in Path("model/model.json").read_text()
+
+    readers = {"csv": pd.read_csv, "parquet": pd.read_parquet, "jsonl": lambda path: pd.read_json(path, lines=True)}
+    for form, read in (readers | {"csv.gz": pd.read_csv}).items():
+        assert (
+            run("predict", "model", "?.csv", "--keep", "city,age", "--out", f"out.{form}", "--json").json["rows"]
+            == 1500
+        )
+        result = read(f"out.{form}")
+        assert list(result) == ["city", "age", "prediction", "score"]
+        assert result.city.tolist() == rows.city.tolist()
+        assert_allclose(result.score, scores(model, rows), atol=1e-5)
+
+
+def test_training_again_starts_afresh(run, rows):
+    rows.to_csv("rows.csv", index=False)
+    assert (
+        run(*TRAIN, "rows.csv", "--out", "model", "--json").json
+        == run(*TRAIN, "rows.csv", "--out", "model", "--json").json
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        (None, ["nowhere.csv"], "No such file: nowhere.csv"),
+        (None, ["--label", "bougth"], "Did you mean 'bought'?"),
+        (None, ["--drop", "town"], "no column 'town'"),
+        (None, ["--set", "training.epoch=1"], "unknown key 'training.epoch'"),
+        (None, ["--spec", "nowhere.toml"], "Can't read the spec"),
+        (None, ["--positive", "maybe"], "'maybe' isn't in 'bought'"),
+        (None, ["--task", "regression"], "line 2, column 'bought'"),
+        (None, ["--set", "features.bought.kind=category"], "is the label"),
+        (lambda rows: rows.assign(bought="no"), [], "only one class, 'no'"),
+        (lambda rows: rows[:0], [], "no rows"),
+        (lambda rows: rows.assign(bought=rows.bought.mask(rows.index == 8)), [], "line 10, column 'bought': an empty"),
+        (
+            lambda rows: rows.assign(age=rows.age.astype(str).mask(rows.index == 8, "ten")),
+            [],
+            "line 10, column 'age': 'ten'",
+        ),
+        (lambda rows: rows.assign(w=-1), ["--set", "weight=w"], "'-1' is no weight"),
+        (lambda rows: rows.replace("yes", "sure"), ["--test", "clean.csv"], "'yes' isn't one of the classes"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(run, rows, change, arguments, message):
+    rows.to_csv("clean.csv", index=False)
+    (change(rows) if change else rows).to_csv("rows.csv", index=False)
+    assert message in run(*TRAIN, "rows.csv", *arguments, "--out", "new/model", status=2).stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["clean.csv", "rows.csv"]
+
+
+def test_a_diverging_run_exits_1(run, rows):
+    rows.to_csv("rows.csv", index=False)
+    result = run(*TRAIN, "rows.csv", "--set", "deep.optimizer.rate=1e6", "--out", "model", "--json", status=1)
+    assert "diverged" in result.json["error"]
+    assert not Path("model").exists()
+
+
+def test_predict_loses_nothing(run, rows, model):
+    model.save("model")
+    rows.assign(score=1).to_csv("rows.csv", index=False)
+    rows.assign(age=rows.age.astype(str).mask(rows.index == 1400, "old")).to_csv("bad.csv", index=False)
+    Path("out.csv").write_text("earlier")
+    assert "among the input" in run("predict", "model", "rows.csv", "--out", "rows.csv", status=2).stderr
+    assert "part of a model" in run("predict", "model", "rows.csv", "--out", "model/values.parquet", status=2).stderr
+    assert "'score'" in run("predict", "model", "rows.csv", "--keep", "score", "--out", "out.csv", status=2).stderr
+    assert "line 1402" in run("predict", "model", "rows.csv", "bad.csv", "--out", "out.csv", status=2).stderr
+    assert Path("out.csv").read_text() == "earlier"
+    assert "may hold your edits" in run("init", "rows.csv", "--label", "bought", "--out", "out.csv", status=2).stderr
+
+
+def test_users_text_stays_text(run, rows, model):
+    model.save("model")
+    notes = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", "-2.5", "plain"]
+    rows[:6].assign(**{"=note": notes}).to_csv("rows.csv", index=False)
+    run("predict", "model", "rows.csv", "--keep", "=note", "--out", "out.csv")
+    assert pd.read_csv("out.csv")["'=note"].tolist() == ["'=1+1", "'@SUM(A1)", "'+cmd", "'-2+3", "-2.5", "plain"]
+
+    rows.rename(columns={"city": "[red]\x1b[2Jcity"}).to_csv("rows.csv", index=False)
+    assert r"[red]\x1b[2Jcity" in run("init", "rows.csv", "--label", "bought", "--out", "spec.toml").stderr
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, widedeep.cli; print(sys.modules.keys() & {'jax', 'numpy', 'pyarrow', 'sklearn', 'pydantic'})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_classic_census_model(run):
+    test = run("train", "--spec", ADULT / "classic.toml", "--out", "model", "--json").json["test"]
+    assert (test["rows"], round(test["label_mean"], 6)) == (16_281, 0.236226)
+    assert test["auc"] >= 0.908
+    assert test["accuracy"] >= 0.855
+
+
+def test_the_census_with_no_settings(run):
+    result = run("train", "--spec", ADULT / "spec.toml", "--out", "model", "--json").json
+    assert (result["rows"], result["warnings"], result["test"]["warnings"]) == (32_561, [], [])
+    assert result["test"]["auc"] >= 0.927
+    assert run("predict", "model", ADULT / "adult.test.gz", "--out", "out.csv", "--json").json["rows"] == 16_281
+
+
+def test_the_click_log_example(run):
+    subprocess.run([sys.executable, ROOT / "examples/click_log/generate.py", "log.csv", "--rows", "30000"], check=True)
+    spec = ["--spec", ROOT / "examples/click_log/spec.toml", "--set", "training.validation=0.2"]
+    assert run("train", "log.csv", *spec, "--out", "model", "--json").json["valid"]["auc"] > 0.58

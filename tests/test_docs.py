@@ -1,0 +1,46 @@
+"""The docs' examples work, and the reference is the code's."""
+
+import re
+import runpy
+import shlex
+import tomllib
+
+import pytest
+from tables import ROOT, shoppers
+
+from widedeep.spec import build_spec
+
+
+def examples(language):
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    found = [(page, code) for page in pages for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+    return [pytest.param(code, id=page.name) for page, code in found]
+
+
+@pytest.fixture
+def files(run):
+    shoppers(600).to_csv("rows.csv", index=False)
+    shoppers(200, seed=1).to_csv("new.csv", index=False)
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples(files, code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("code", examples("toml"))
+def test_spec_examples(code):
+    assert build_spec(tomllib.loads(code)).label
+
+
+def test_the_readmes_commands(files, run):
+    commands = re.findall(r"^widedeep (.*)", (ROOT / "README.md").read_text(), re.M)
+    assert commands
+    for command in commands:
+        run(*shlex.split(command, comments=True))
+
+
+def test_the_reference_is_current():
+    reference = runpy.run_path(ROOT / "docs/make_reference.py")["reference"]()
+    assert (ROOT / "docs/spec.md").read_text() == reference + "\n", "run `make reference`"
