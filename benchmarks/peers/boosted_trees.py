@@ -55,7 +55,9 @@ def lightgbm(is_regression):
 
     def fit(rows, labels):
         rows, held, labels, answers = model_selection.train_test_split(rows, labels, test_size=0.1, random_state=0)
-        return model.fit(rows, labels, eval_set=[(held, answers)], callbacks=[lightgbm.early_stopping(50, verbose=False)])
+        return model.fit(
+            rows, labels, eval_set=[(held, answers)], callbacks=[lightgbm.early_stopping(50, verbose=False)]
+        )
 
     return fit
 

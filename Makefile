@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint reference
+
+demo: .venv/core
+	$(BIN)/widedeep train --spec examples/adult/spec.toml --out build/adult-model
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/core
+	$(BIN)/python docs/make_reference.py > docs/spec.md
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/core
+
+# The benchmarks' peers, each kind in an environment of its own.
+.venv-tensorflow:
+	python3.11 -m venv $@ && $@/bin/pip install --quiet tensorflow-cpu==2.15.1 || { rm -rf $@; false; }
+
+.venv-trees:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet catboost lightgbm pandas pyarrow scikit-learn || { rm -rf $@; false; }
