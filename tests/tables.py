@@ -39,7 +39,7 @@ def shoppers(rows, seed=0):
     )
     table.loc[random.random(rows) < 0.1, "spent"] = np.nan
     logits = 2 * (table.city == "Oslo") + (table.age - 50) / 15 + 2 * table.tags.str.contains("a")
-    logits += (table.seen.dt.weekday > 4) - 2
+    logits += (table.seen.dt.day_of_week > 4) - 2
     return table.assign(bought=np.where(random.logistic(size=rows) < logits, "yes", "no"))
 
 

@@ -63,6 +63,7 @@ def test_training_again_starts_afresh(run, rows):
             [],
             "line 10, column 'age': 'ten'",
         ),
+        (lambda rows: rows.assign(bought=rows.bought.mask(rows.index == 8, "NA")), [], "'NA' is no label"),
         (lambda rows: rows.assign(w=-1), ["--set", "weight=w"], "'-1' is no weight"),
         (lambda rows: rows.replace("yes", "sure"), ["--test", "clean.csv"], "'yes' isn't one of the classes"),
     ],

@@ -31,6 +31,7 @@ def test_raw_frames_searches_and_joblib(rows, tmp_path):
     joblib.dump(search.best_estimator_, tmp_path / "model.joblib")
     assert_array_equal(joblib.load(tmp_path / "model.joblib").predict_proba(X), search.predict_proba(X))
     assert set(search.predict(X)) == {"no", "yes"}
+    assert search.best_estimator_.model_.evaluate(rows)["accuracy"] == pytest.approx(np.mean(search.predict(X) == y))
 
 
 def test_folds_share_one_compiled_step():

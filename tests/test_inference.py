@@ -59,7 +59,15 @@ def test_kinds_of_columns(random):
             "zone": drawn(["007", "010", "12"]),
             "diagnosis": drawn([*map(str, range(200)), *(f"V{k}" for k in range(10))]),
             "colour": drawn(["Red", "red", "Blue"]),
-            "token": drawn(["aB", "Ab", "ab", "AB"]),
+            "short": drawn(["aBc", "AbC", "abC", "abc", "ABC", "Abc"]),
+            "user": drawn(["abc", "ABC"]),
+            "tier": drawn(["Tier 1", "Tier 2"]),
+            "system": drawn(["iOS", "ios", "IOS", "Android"]),
+            "day": drawn([20240130, 20240131]),
+            "wait": pd.to_timedelta(random.random(ROWS), "h"),
+            "band": pd.cut(random.random(ROWS), 3),
+            "photo": drawn([b"\xff\xd8", b"\xff\xe0"]),
+            "Unnamed: 0": random.choice(10**6, ROWS, replace=False),
             "genres": drawn(["a|b", "c", "b|c", ""]),
             "topics": drawn(["1,2,3", "2", "3,1", "2,3"]),
             "place": drawn([f"Town {k}, State {k % 5}" for k in range(50)]),
@@ -73,10 +81,19 @@ def test_kinds_of_columns(random):
     columns = {
         getattr(each, "column", None) or name: each.kind for name, each in features.items() if each.kind != "tally"
     }
-    assert [name for name, kind in columns.items() if kind == "number"] == ["noise", "price", "count", "when"]
-    assert not columns.keys() & {"same", "row", "name"}
+    assert [name for name, kind in columns.items() if kind == "number"] == [
+        "noise",
+        "price",
+        "count",
+        "day",
+        "wait",
+        "when",
+    ]
+    assert not columns.keys() & {"same", "row", "name", "photo", "Unnamed: 0"}
     assert [features[name].separator for name in ("genres", "topics", "place")] == ["|", ",", None]
-    assert [features[name].ignore_case for name in ("colour", "token")] == [True, False]
+    assert [features[name].ignore_case for name in ("colour", "tier", "system")] == [True] * 3
+    assert [features[name].ignore_case for name in ("short", "user")] == [False] * 2
+    assert (features["day_instant"].kind, features["band"].kind) == ("number", "category")
     assert {name for name in features if name.startswith("when")} == {
         "when_instant",
         "when_hour",
@@ -86,8 +103,9 @@ def test_kinds_of_columns(random):
     assert (features["itemId"].deep, features["itemId_tally"].of) == ("embedding", ("itemId",))
 
 
-def test_whole_numbers_are_ids_if_their_exact_values_matter(random):
-    shop, age = random.integers(0, 400, (2, 8000))
+@pytest.mark.parametrize("values", [40, 110, 400])
+def test_whole_numbers_are_ids_if_their_exact_values_matter(random, values):
+    shop, age = random.integers(0, values, (2, 8000))
     spec = inferred(
         {"shop": shop, "age": age, "y": random.normal(size=400)[shop] + age / 100 + random.normal(size=8000)}
     )
@@ -124,12 +142,25 @@ def test_planted_pairs_are_found_among_many_columns_and_none_without_them(random
 def test_a_column_that_gives_the_label_away_is_pointed_out(random, caplog):
     a, b = random.random((2, ROWS))
     inferred({"y": a > 0.7, "refund": (a > 0.7) * b})
+    inferred({"y": np.exp(30 * a), "log": a})
+    inferred({"y": a > 0.98, "risk": a})
     inferred({"y": a + 2 * b, "a": a, "b": b})
     inferred({"y": a + random.normal(size=ROWS) / 5, "a": a})
     assert [message.partition(" away")[0] for message in caplog.messages] == [
         "Column 'refund' gives the label",
+        "Column 'log' gives the label",
+        "Column 'risk' gives the label",
         "Columns 'a' and 'b' give the label",
     ]
+
+
+def test_a_column_is_dropped_from_listed_features_whole(rows):
+    features = {"city": {"kind": "category"}, "pair": {"kind": "cross", "of": ["city", "age"]}}
+    features |= {"t": {"kind": "tally", "of": ["pair"]}}
+    with pytest.raises(InputError, match=r"'age' holds numbers.*no feature"):
+        widedeep.init(rows, "bought", {"features": features})
+    features["age"] = {"kind": "number"}
+    assert list(widedeep.init(rows, "bought", {"features": features}, drop=["age"]).features) == ["city"]
 
 
 def test_tallies_of_meaningless_ids_teach_nothing(random):

@@ -38,6 +38,7 @@ def as_list(column):
         ([1, "?", 2.5, None], [1, NAN, 2.5, NAN]),
         ([Decimal("1.25"), None], [1.25, NAN]),
         ([True, False], [1, 0]),
+        ([timedelta(minutes=2), None], [120, NAN]),
     ],
 )
 def test_numbers(cells, expected):
@@ -45,7 +46,7 @@ def test_numbers(cells, expected):
 
 
 def test_an_ambiguous_comma_needs_the_option():
-    with pytest.raises(InputError, match=r"row 2, column 'x': '1,234' has a comma.*data\.decimal"):
+    with pytest.raises(InputError, match=r"row 2, column 'x': '1,234' has a mark.*data\.decimal"):
         parsed(AsNumbers, ["5", "1,234"])
     assert_allclose(parsed(AsNumbers, ["1,234"], decimal=","), [1.234])
     assert_allclose(parsed(AsNumbers, ["1,234"], decimal="."), [1234])
@@ -66,7 +67,8 @@ def test_text_in_a_number_column(bad):
     "text",
     ["2024-03-25", "2024/3/25", "25.03.2024", "25/03/24", "3/25/2024", "25 Mar 2024", "March 25th, 2024", "25-MAR-24",
      "Mon, 25 Mar 2024", "20240325", "2024-03-25 00:00:00", "2024-03-25T00:00:00.000Z", "3/25/2024 12:00 AM",
-     "2024-03-25T02:00:00+02:00", date(2024, 3, 25), datetime(2024, 3, 25), 20240325],
+     "2024-03-25T02:00:00+02:00", "25Mar2024", "Mon Mar 25 00:00:00 2024",
+     date(2024, 3, 25), datetime(2024, 3, 25), 20240325],
 )  # fmt: skip
 def test_dates(text):
     assert_array_equal(parsed(AsTimes, [text, None]), [datetime(2024, 3, 25, tzinfo=UTC).timestamp(), NAN])
@@ -80,6 +82,13 @@ def test_the_order_of_day_and_month_is_shown_or_given_but_never_guessed():
         parsed(AsTimes, ["01/02/2024"])
     with pytest.raises(InputError, match="isn't a date"):
         parsed(AsTimes, ["13/02/2024", "02/13/2024"])
+    with pytest.raises(InputError, match="'13/02/2024' isn't a date"):
+        parsed(AsTimes, ["01/02/2024", "13/02/2024"], day_first=False)
+
+
+def test_each_column_may_show_its_own_order():
+    block = read({"a": ["01/02/2024", "13/02/2024"], "b": ["02/01/2024", "02/13/2024"]}, ["a", "b"], AsTimes)[0]
+    assert_array_equal(block[AsTimes("a")], block[AsTimes("b")])
 
 
 @given(st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1)))

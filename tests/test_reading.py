@@ -51,6 +51,10 @@ def test_the_same_table_however_it_is_saved(file, content):
     assert cells(file(content)) == EXPECTED
 
 
+def test_a_row_that_holds_a_columns_name_is_not_the_header(file):
+    assert cells(file("spam,,\n,size,spam\n0,3,spam\n1,4,ham\n"), ["spam"]) == {"spam": ["spam", "ham"]}
+
+
 def test_gzip_and_awkward_paths(file):
     assert cells(file(gzip.compress(CLEAN.encode()), "a [1]'s.csv.gz")) == EXPECTED
     lines = '{"name": "Åsa", "unit price": 1.5, "y": 0}\n{"y": "1", "name": "Bo", "unit price": 2}\n'

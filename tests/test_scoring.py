@@ -78,9 +78,10 @@ def test_unseen_values_and_empty_cells_score_normally(rows, model):
 def test_a_jump_in_missing_or_unknown_values_is_reported(model):
     fresh = shoppers(500, seed=1)
     assert model.evaluate(fresh)["warnings"] == []
-    warnings = model.evaluate(fresh.assign(age=None, user_id=fresh.user_id + 1000))["warnings"]
+    warnings = model.evaluate(fresh.assign(age=None, spent=fresh.spent * 1e6, user_id=fresh.user_id + 1000))["warnings"]
     assert [warning.partition(" of its")[0] for warning in warnings] == [
         "Column 'age' is missing in 100%",
+        f"Column 'spent' is far out of range in {fresh.spent.notna().mean():.0%}",
         "Column 'user_id' is unknown in 100%",
     ]
 
@@ -92,4 +93,28 @@ def test_training_rows_are_said_to_be_so(rows, model):
 
 def test_rows_that_are_equal_by_chance_are_not():
     rows, fresh = (shoppers(1000, seed)[["city", "bought"]] for seed in (0, 1))
-    assert widedeep.train(rows, "bought", settings=QUICK, verbose=False).evaluate(fresh)["warnings"] == []
+    model = widedeep.train(rows, "bought", settings=QUICK, verbose=False)
+    assert model.evaluate(fresh)["warnings"] == []
+    assert model.evaluate(rows)["warnings"] != []
+
+
+def test_validation_rows_that_are_training_rows_are_said_to_be_so(rows):
+    model = widedeep.train(rows, "bought", valid=rows[:200], settings=QUICK, verbose=False)
+    assert model.summary.warnings[0].startswith("100% of the validation rows are training rows")
+
+
+def test_a_lone_row_is_read_as_the_training_file_was_or_refused(rows, tmp_path):
+    SAVED["de.csv"](rows, tmp_path / "rows.csv")
+    widedeep.train(tmp_path / "rows.csv", "bought", settings=QUICK, verbose=False, out=tmp_path / "model")
+    model, row = widedeep.load(tmp_path / "model"), rows.iloc[0].to_dict()
+    assert scores(model, [row | {"seen": "01.02.2024"}]) == scores(model, [row | {"seen": "2024-02-01"}])
+    assert scores(model, [row | {"spent": "8.5"}]) == scores(model, [row | {"spent": "8,5"}])
+    with pytest.raises(widedeep.InputError, match=r"'8\.000' has a mark"):
+        model.predict([row | {"spent": "8.000"}])
+
+
+def test_skipped_empty_rows_are_reported(rows, model, tmp_path):
+    rows[:3].reindex(range(5)).to_csv(tmp_path / "rows.csv", index=False)
+    result = model.predict_to(tmp_path / "rows.csv", tmp_path / "out.csv")
+    assert result["rows"] == 3
+    assert "skipped 2 rows" in result["warnings"][0]

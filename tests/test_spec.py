@@ -31,6 +31,7 @@ def test_paths_are_relative_to_the_spec(tmp_path):
     ("settings", "message"),
     [
         ({"training.epoch": 3}, "unknown key 'training.epoch'. Did you mean 'epochs'"),
+        ({"epochs": 3}, "unknown key 'epochs'. Did you mean training.epochs"),
         ({"trainig.epochs": 3}, "unknown key 'trainig'. Did you mean 'training'"),
         ({"deep.optimizer.l1": 3}, "unknown key 'deep.optimizer.l1'.*'weight_decay'"),
         ({"features.a": {"kind": "number", "scal": 1}}, "unknown key 'features.a.scal'. Did you mean 'scale'"),

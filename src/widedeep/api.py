@@ -52,7 +52,10 @@ def train(
     if out is not None:
         store.check_destination(Path(out))
     with _preparing(full, data, valid, test, verbose) as (prepared, progress):
+        for warning in prepared.warnings:
+            progress.say(f"Warning: {warning}")
         model = fit(prepared, progress)
+    _warn(model.summary.warnings)  # again, where a long run's output can't bury them
     if out is not None:
         model.save(out)
     return model
@@ -79,6 +82,7 @@ def init(
         given = {"data.train": data, "data.valid": valid, "data.test": test}
         paths = {key: _patterns(each) for key, each in given.items() if each is not None}
         complete = build_spec(prepared.spec, paths)
+    _warn(prepared.warnings)
     if out is not None:
         with publishing(Path(out)) as draft:
             notes = [*describe(prepared), *(f"WARNING: {warning}" for warning in prepared.warnings)]
@@ -110,14 +114,16 @@ def _spec(
 def _preparing(
     spec: Spec, data: DataLike, valid: DataLike, test: DataLike, verbose: bool
 ) -> Iterator[tuple[Prepared, Progress]]:
-    """Warnings are given last, where a long run's output can't bury them."""
     # NumPy's products are small here, and its idle BLAS threads would spin on the cores that the step needs.
     with threadpool_limits(1, "blas"), ConsoleProgress() if verbose else Progress() as progress:
         prepared = prepare(spec, data, valid, test)
-        for line in [*describe(prepared), *(f"Warning: {warning}" for warning in prepared.warnings)]:
+        for line in describe(prepared):
             progress.say(line)
         yield prepared, progress
-    for warning in prepared.warnings:
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
         log.warning("%s", warning)
 
 

@@ -13,7 +13,7 @@ import widedeep.api
 from widedeep.data.typed import Frame
 from widedeep.spec import SpecLike
 
-LABEL, WEIGHT = "(label)", "(weight)"
+WEIGHT = "(weight)"
 
 
 class _WideDeep(BaseEstimator):
@@ -37,8 +37,11 @@ class _WideDeep(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(self, columns: dict[str, Any], y: np.ndarray, sample_weight: Any, settings: dict[str, Any]) -> Self:
-        columns = columns | {LABEL: y}
+    def _fit(
+        self, columns: dict[str, Any], name: Any, y: np.ndarray, sample_weight: Any, settings: dict[str, Any]
+    ) -> Self:
+        label = name if isinstance(name, str) and name not in columns else "(label)"
+        columns = columns | {label: y}
         if sample_weight is not None:
             columns[WEIGHT] = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
             if columns[WEIGHT].shape != y.shape:
@@ -46,7 +49,7 @@ class _WideDeep(BaseEstimator):
         seed = self.random_state
         self.model_ = widedeep.api.train(
             columns,
-            LABEL,
+            label,
             self.spec,
             categorical=self.categorical,
             seed=int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed,
@@ -87,22 +90,23 @@ class WideDeepClassifier(ClassifierMixin, _WideDeep):
     """A Wide & Deep classifier. The arguments are `widedeep.train`'s, and the trained `Model` is `model_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        columns, y = self._columns(X, reset=True), self._labels(X, y, dtype=None)
+        columns, name, y = self._columns(X, reset=True), getattr(y, "name", None), self._labels(X, y, dtype=None)
         check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_[0]!r}, and a classifier needs two.")
-        task = "binary" if len(self.classes_) == 2 else "multiclass"
-        return self._fit(columns, numbers, sample_weight, {"task": task, "classes": list(range(len(self.classes_)))})
+        classes = [value if isinstance(value, int | float) else str(value) for value in self.classes_.tolist()]
+        settings = {"task": "binary" if len(classes) == 2 else "multiclass", "classes": classes}
+        return self._fit(columns, name, np.array(classes)[numbers], sample_weight, settings)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         table = self._predictions(X)
         if len(self.classes_) == 2:
             return np.column_stack([1 - table["score"].to_numpy(), table["score"]])
-        return np.column_stack([table[f"score_{number}"] for number in range(len(self.classes_))])
+        return np.column_stack([table[f"score_{value}"] for value in self.model_.classes])
 
     def predict(self, X: Any) -> np.ndarray:
-        numbers = self._predictions(X)["prediction"].to_numpy()
+        numbers = self.predict_proba(X).argmax(axis=1)
         return self.classes_[numbers]
 
 
@@ -110,8 +114,8 @@ class WideDeepRegressor(RegressorMixin, _WideDeep):
     """A Wide & Deep regressor. The arguments are `widedeep.train`'s, and the trained `Model` is `model_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        columns, y = self._columns(X, reset=True), self._labels(X, y, dtype=float)
-        return self._fit(columns, y, sample_weight, {"task": "regression", "classes": None})
+        columns, name, y = self._columns(X, reset=True), getattr(y, "name", None), self._labels(X, y, dtype=float)
+        return self._fit(columns, name, y, sample_weight, {"task": "regression", "classes": None})
 
     def predict(self, X: Any) -> np.ndarray:
         return np.array(self._predictions(X)["score"])

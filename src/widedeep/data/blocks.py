@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.data.cells import CellError, plain
+from widedeep.data.conventions import Convention, Conventions
 from widedeep.data.keys import Keys, parse_keys
-from widedeep.data.numbers import decimal_mark, parse_numbers
+from widedeep.data.numbers import parse_numbers
 from widedeep.data.source import Source
 from widedeep.data.threads import ahead, in_parallel
-from widedeep.data.times import parse_times, shows_day_first
+from widedeep.data.times import parse_times
 from widedeep.errors import InputError, listing
 from widedeep.spec import Format
 
@@ -26,21 +27,21 @@ class Reading:
 
     column: str
 
-    def parse(self, cells: pa.Array, format: Format) -> Any:
+    def parse(self, cells: pa.Array, convention: Convention) -> Any:
         return cells
 
 
 @dataclass(frozen=True)
 class AsNumbers(Reading):
-    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
+    def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return parse_numbers(cells, format.decimal).astype(np.float32)
+            return parse_numbers(cells, convention.decimal).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class AsTimes(Reading):
-    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
-        return parse_times(cells, format.day_first)
+    def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
+        return parse_times(cells, convention.day_first)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class AsKeys(Reading):
     ignore_case: bool = False
     separator: str | None = None
 
-    def parse(self, cells: pa.Array, format: Format) -> Keys:
+    def parse(self, cells: pa.Array, convention: Convention) -> Keys:
         return parse_keys(cells, self.ignore_case, self.separator)
 
 
@@ -58,6 +59,7 @@ class Block:
     columns: dict[Reading, Any]
     folds: np.ndarray | None = None
     """Set for training rows only: the fold that each is in, and whose labels it must not see."""
+    shown: Convention = Convention()  # noqa: RUF009 (it is immutable)
 
     def __getitem__(self, reading: Reading) -> Any:
         return self.columns[reading]
@@ -67,15 +69,16 @@ class Block:
         return replace(self, rows=len(rows), columns=columns, folds=None if self.folds is None else self.folds[rows])
 
 
-def read_blocks(sources: Sequence[Source], readings: Iterable[Reading], format: Format) -> Iterator[Block]:
+def read_blocks(
+    sources: Sequence[Source], readings: Iterable[Reading], format: Format, usual: Convention | None = None
+) -> Iterator[Block]:
+    """`usual` is what the training files showed."""
     readings = list(dict.fromkeys(readings))
     columns = list(dict.fromkeys(reading.column for reading in readings))
     for source in sources:
-        first_row, shown = 0, format
+        first_row, conventions = 0, Conventions(format, usual or Convention())
         for table in ahead(source.tables(columns, block_rows(len(columns)))):
-            cells = dict(zip(columns, in_parallel(plain, table.columns, table.num_rows), strict=True))
-            shown = _as_shown(shown, cells, readings, is_first=first_row == 0)
-            yield _parse(cells, readings, shown, source, first_row)
+            yield _parse(table, readings, conventions, source, first_row)
             first_row += table.num_rows
 
 
@@ -83,29 +86,23 @@ def block_rows(columns: int) -> int:
     return max(1024, min(BLOCK_ROWS, BLOCK_CELLS // columns))
 
 
-def _as_shown(format: Format, cells: dict[str, pa.Array], readings: Sequence[Reading], is_first: bool) -> Format:
-    """The format, with the decimal mark and the order of dates that this file's own cells show."""
-    decimal, day_first = format.decimal, format.day_first
-    if decimal is None:
-        numbers = (cells[reading.column] for reading in readings if isinstance(reading, AsNumbers))
-        decimal = decimal_mark(each.take(np.arange(0, len(each), len(each) // 4096 + 1)) for each in numbers)
-    if day_first is None or is_first:
-        orders = (shows_day_first(cells[reading.column]) for reading in readings if isinstance(reading, AsTimes))
-        day_first = next((order for order in orders if order is not None), day_first)
-    return format.model_copy(update={"decimal": decimal, "day_first": day_first})
-
-
 def _parse(
-    cells: dict[str, pa.Array], readings: Sequence[Reading], format: Format, source: Source, first_row: int
+    table: pa.Table, readings: Sequence[Reading], conventions: Conventions, source: Source, first_row: int
 ) -> Block:
+    cells = dict(zip(table.column_names, in_parallel(plain, table.columns, table.num_rows), strict=True))
+    conventions.observe(
+        numbers=(cells[reading.column] for reading in readings if isinstance(reading, AsNumbers)),
+        dates={reading.column: cells[reading.column] for reading in readings if isinstance(reading, AsTimes)},
+    )
+
     def parse(reading: Reading) -> Any:
         try:
-            return reading.parse(cells[reading.column], format)
+            return reading.parse(cells[reading.column], conventions.of(reading.column))
         except CellError as error:
             value = cells[reading.column][error.row].as_py()
             shown = "an empty cell" if value is None or not str(value).strip() else listing([str(value).strip()])
             place = source.place(first_row + error.row)
             raise InputError(f"{place}, column {reading.column!r}: {shown} {error.problem}") from None
 
-    rows = len(cells[readings[0].column])
-    return Block(rows, dict(zip(readings, in_parallel(parse, readings, rows), strict=True)))
+    parsed = dict(zip(readings, in_parallel(parse, readings, table.num_rows), strict=True))
+    return Block(table.num_rows, parsed, shown=conventions.shown)

@@ -7,7 +7,6 @@ would turn `007` into 7.
 
 import csv
 import io
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -18,11 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from widedeep.data.source import Source, loosely
+from widedeep.data.source import Source, name_key
 from widedeep.errors import InputError, listing
 from widedeep.spec import Format
-
-log = logging.getLogger(__name__)
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 200
@@ -43,10 +40,10 @@ class Delimited(Source):
         self.name, self._path, self._encoding = str(path), path, format.encoding
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
         head = list(islice(self._lines(), HEAD_LINES))
-        known = {loosely(name) for name in (*expected, *(format.names or ()))}
+        known = {name_key(name) for name in (*expected, *(format.names or ()))}
 
         def named(record: Record) -> int:
-            return len(known & {loosely(cell) for cell in record.cells})
+            return len(known & {name_key(cell) for cell in record.cells})
 
         def fit(separator: str) -> tuple[float, ...]:
             records = list(self._records(head, separator))
@@ -58,7 +55,11 @@ class Delimited(Source):
         if not records:
             raise InputError(f"{self.name} is empty. It needs a header and at least one row.")
 
-        header = max(records, key=lambda record: (named(record), named(record) and _filled(record)))
+        # A title may hold a column's name, and so may a row, as in a column `spam`. The header is between them.
+        most = max(map(named, records))
+        best = [record for record in records if named(record) == most]
+        widest = max(map(_filled, best))
+        header = next(record for record in best if 2 * _filled(record) > widest)
         if not named(header) or (format.names and 2 * named(header) < len(header.cells) and named(header) < 2):
             header = next((record for record in records if _filled(record) > 1), records[0])
             if format.names:
@@ -120,7 +121,7 @@ class Delimited(Source):
         if next(self._body(), None) is None:
             return
         names = [str(position) for position in range(len(self.columns))]
-        empty_rows, quotes_checked = 0, False
+        self.empty_rows, quotes_checked = 0, False
         try:
             for batch in pa.csv.open_csv(
                 self._path,
@@ -136,13 +137,11 @@ class Delimited(Source):
                 if not quotes_checked and pc.any(pc.match_substring(batch.columns[-1], "\n")).as_py():
                     quotes_checked = self._check_rows()
                 filled = _without_empty_rows(batch)
-                empty_rows += len(batch) - len(filled)
+                self.empty_rows += len(batch) - len(filled)
                 yield pa.table(filled.select(positions))
         except (pa.ArrowInvalid, OSError, UnicodeError) as error:
             self._check_rows()
             raise InputError(f"Can't read {self.name}: {error}") from None
-        if empty_rows:
-            log.info("%s: skipped %d rows with nothing in any cell.", self.name, empty_rows)
 
     def _ragged(self, row: pa.csv.InvalidRow) -> str:
         return "error" if row.text.replace(self.separator, "").strip() else "skip"

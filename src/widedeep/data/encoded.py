@@ -11,6 +11,9 @@ import numpy as np
 
 from widedeep.data.ragged import rows_of, take_lists
 
+SMALL_BATCH = 128
+"""Jobs with batches up to this size are padded generously, so that more of them share a compiled step."""
+
 
 class Lists(NamedTuple):
     """The items of all the list features that read one table."""

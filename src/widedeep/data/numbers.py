@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from widedeep.data.cells import cast, distinct_text, is_missing_word, matches, refuse
 
+DOUBTFUL = "?"
+"""In place of a decimal mark: even a point is refused where it could be grouping thousands."""
 _SPACE = r"[\s\x{a0}\x{202f}'\x{2019}]"
 _GRAMMAR = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{group}]|{_SPACE})\d{{2,3}})*(?:[{group}]|{_SPACE})\d{{3}})"
@@ -25,19 +27,25 @@ def parse_numbers(
     cells: pa.Array, decimal: str | None, otherwise: str = "if the column holds categories, read it as a category"
 ) -> np.ndarray:
     """float64, with NaN for missing. With no `decimal` mark, a number that depends on it is refused."""
+    if pa.types.is_duration(cells.type):
+        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if not pa.types.is_string(cells.type):
         return cast(cells, pa.float64(), "a number").to_numpy(zero_copy_only=False)
-    if decimal != "," and (values := _plain_numbers(cells)) is not None:
+    if decimal in (".", None) and (values := _plain_numbers(cells)) is not None:
         return values
 
     text, codes = distinct_text(cells)
-    text, mark, other = _undecorated(text), decimal or ".", "." if decimal == "," else ","
+    text, (mark, other) = _undecorated(text), ",." if decimal == "," else ".,"
     valid = matches(text, _GRAMMAR[mark])
-    if decimal is None:
+    if decimal in (None, DOUBTFUL):
+        otherwise_valid = matches(text, _GRAMMAR[other])
+        unsettled = matches(text, ".*,.*") & (valid | otherwise_valid)
+        if decimal == DOUBTFUL:
+            unsettled |= matches(text, r".*\..*") & valid & otherwise_valid
         refuse(
-            (matches(text, ".*,.*") & (valid | matches(text, _GRAMMAR[other])))[codes],
-            "has a comma, and the file doesn't show whether that marks decimals or thousands. "
-            "Say which mark is the decimal one, with --set data.decimal=, or --set data.decimal=.",
+            unsettled[codes],
+            "has a mark that could be for decimals or for thousands, and the file doesn't show which. "
+            'Name the decimal mark with --set "data.decimal=," or --set "data.decimal=.".',
         )
     refuse(
         ~(valid | is_missing_word(text))[codes],

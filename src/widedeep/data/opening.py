@@ -30,7 +30,7 @@ def open_sources(data: DataLike, format: Format, expected: Sequence[str], option
     else:
         raise InputError(
             f"Can't read rows from this {type(data).__name__}. Pass paths; a pandas, Polars or Arrow table; "
-            "a dictionary of columns; or a list of dictionaries."
+            "a dictionary of columns; or a list of dictionaries. A lazy frame must be collected first."
         )
     for source in sources:
         for column in expected:

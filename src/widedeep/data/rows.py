@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.data.blocks import Block
+from widedeep.data.conventions import Convention
 from widedeep.data.hashing import mix
 from widedeep.data.scratch import Scratch
 
@@ -25,6 +26,12 @@ class Rows:
 
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
+
+    @property
+    def convention(self) -> Convention:
+        """The decimal mark and the order of dates that the last of the files to show them had."""
+        shown = zip(*(block.shown for block in reversed(self.blocks)), strict=True)
+        return Convention(*(next((value for value in each if value is not None), None) for each in shown))
 
     def column(self, read: Callable[[Block], np.ndarray]) -> np.ndarray:
         """What `read` gives for each block, end to end."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from widedeep.errors import InputError, listing, suggestion
 
 
-def loosely(name: str) -> str:
+def name_key(name: str) -> str:
     """A column name without the differences that retyping it makes: case, padding, and `_` for a space."""
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
@@ -22,6 +22,8 @@ class Source(ABC):
     columns: list[str]
     separator: str | None = None
     """Set for delimited text only."""
+    empty_rows = 0
+    """How many rows with nothing in any cell the last reading passed over."""
 
     @abstractmethod
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
@@ -35,15 +37,15 @@ class Source(ABC):
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, name in enumerate(self.columns):
-            positions.setdefault(loosely(name), []).append(position)
+            positions.setdefault(name_key(name), []).append(position)
         return positions
 
     def has(self, column: str) -> bool:
-        return loosely(column) in self._positions
+        return name_key(column) in self._positions
 
     def find(self, column: str) -> int:
-        """The position of a column: by its exact name or, failing that, loosely."""
-        similar = self._positions.get(loosely(column), [])
+        """The position of a column: by its exact name or, failing that, name_key."""
+        similar = self._positions.get(name_key(column), [])
         matches = [position for position in similar if self.columns[position] == column] or similar
         if not matches:
             hint = suggestion(column, self.columns) or " Add the column, or correct its name."
@@ -69,3 +71,7 @@ class Source(ABC):
                 waiting = waiting.slice(rows)
         if waiting is not None and waiting.num_rows:
             yield waiting
+
+
+def empty_row_warnings(sources: Sequence[Source]) -> list[str]:
+    return [f"{s.name}: skipped {s.empty_rows:,} rows with nothing in any cell." for s in sources if s.empty_rows]

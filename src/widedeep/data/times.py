@@ -20,8 +20,11 @@ _CELL = (
     r"^(?P<date>.*?)(?:(?:^|[t\s,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"\s*(?P<half>[ap]m)?\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
-_NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b|[-/.,\s]")
+_NOISE = re.compile(
+    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b|[-/.,\s]|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)"
+)
 _UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%B %Y"]
+_UNAMBIGUOUS += ["%Y %m", "%m %Y"]
 _FORMATS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
 
 
@@ -35,13 +38,13 @@ def parse_times(cells: pa.Array, day_first: bool | None) -> np.ndarray:
         first, second = seconds[True], seconds[False]
         refuse(
             ((first != second) & ~np.isnan(first + second))[codes],
-            "can be read day first or month first, and no date in the column settles it. "
+            "can be read day first or month first, and no date near it settles which. "
             "Say which with --set data.day_first=true or false.",
         )
         day_first = np.isnan(first).sum() <= np.isnan(second).sum()
     refuse(
         (np.isnan(seconds[bool(day_first)]) & ~is_missing_word(text))[codes],
-        "isn't a date like the column's others. Write it as 2024-01-31 or 2024-01-31 14:30, or empty the cell.",
+        "isn't a date, or has day and month the other way round. Write it as 2024-01-31 or 2024-01-31 14:30.",
     )
     return seconds[bool(day_first)][codes]
 
@@ -56,7 +59,10 @@ def shows_day_first(cells: pa.Array) -> bool | None:
 
 def read_both_ways(text: pa.Array) -> dict[bool, np.ndarray]:
     """Seconds since 1970 when read day first (True) and month first (False); NaN for what isn't a date."""
-    fields = pc.extract_regex(pc.utf8_lower(text), "(?s)" + _CELL)
+    year_first = pc.replace_substring_regex(
+        pc.utf8_lower(text), r"^(.*) (\d+:[\d:]+(?: utc)?) (\d{4})$", r"\1 \3 \2"
+    )  # C's ctime
+    fields = pc.extract_regex(year_first, "(?s)" + _CELL)
 
     def number(name: str) -> np.ndarray:
         digits = fields.field(name)
@@ -77,10 +83,7 @@ def read_both_ways(text: pa.Array) -> dict[bool, np.ndarray]:
 def _midnight(date: str, day_first: bool) -> float:
     if not date:
         return 0.0
-    if re.fullmatch(r"\d{8}", date):
-        date = f"{date[:4]} {date[4:6]} {date[6:]}"
-    elif re.fullmatch(r"\d{4}-\d\d", date):
-        date += " 1"
+    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date)
     words = " ".join(_NOISE.sub(" ", date).split())
     for form in _UNAMBIGUOUS + _FORMATS[day_first]:
         with suppress(ValueError):

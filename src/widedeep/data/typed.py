@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from widedeep.data.source import Source
 from widedeep.errors import InputError
@@ -24,7 +25,7 @@ class Parquet(Source):
     def _open(self) -> Iterator[Any]:
 
         try:
-            with pa.parquet.ParquetFile(self._path) as file:
+            with pq.ParquetFile(self._path) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Can't read {self.name} as Parquet: {error}") from None
@@ -41,6 +42,8 @@ class JsonLines(Source):
 
     def __init__(self, path: Path) -> None:
         self.name, self._pattern = str(path), glob.escape(str(path.absolute()))
+        if not path.stat().st_size:
+            raise InputError(f"{self.name} is empty. It needs at least one row.")
         with self._open(sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=1e-9) as rows:
             self._types = {
                 name: "VARCHAR[]" if str(kind).endswith("[]") else "VARCHAR"
@@ -87,16 +90,21 @@ class Frame(Source):
         try:
             yield pa.table({str(position): _to_arrow(self.cells[position]) for position in positions})
         except (pa.ArrowException, TypeError) as error:
-            raise InputError(f"The table's columns must be sequences of one length: {error}") from None
+            raise InputError(
+                f"The table's columns must be sequences of one length, and one row goes in a list: {error}"
+            ) from None
 
 
 def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
     try:
-        return pa.array(cells, from_pandas=True)
+        converted = pa.array(cells, from_pandas=True)
+        if "extension<pandas." not in str(converted.type):  # intervals and periods
+            return converted
     except (pa.ArrowException, OverflowError):  # mixed types, such as numbers with a "?" among them
-        return pa.array([_as_text(cell) for cell in cells])
+        pass
+    return pa.array([_as_text(cell) for cell in cells])
 
 
 def _as_text(cell: Any) -> Any:

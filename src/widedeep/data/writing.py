@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from widedeep.data.cells import is_list, plain
 from widedeep.data.opening import DELIMITED, JSON_LINES, PARQUET, suffix
@@ -28,10 +29,8 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
             for table in tables:
                 file.write("".join(json.dumps(row, default=str) + "\n" for row in _json_safe(table)).encode())
         elif kind in PARQUET:
-            from pyarrow.parquet import ParquetWriter
-
             first = next(tables := iter(tables))
-            with ParquetWriter(file, first.schema) as writer:
+            with pq.ParquetWriter(file, first.schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table)
         else:

@@ -89,9 +89,9 @@ class Feature(ABC, Generic[OptionsT]):
     def encode(self, block: Block) -> list[np.ndarray | Ids]:
         """For each of `inputs()`: values [rows] or [rows, stored], or ids."""
 
+    @abstractmethod
     def keys(self, block: Block, bins: int) -> Keys:
         """The values that a cross or a tally combines. A number is cut into `bins` for this."""
-        raise NotImplementedError
 
     def forget_rows(self) -> None:
         """The training rows are encoded: drop what was kept only for them."""

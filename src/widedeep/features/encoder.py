@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.blocks import Block, Reading
-from widedeep.data.encoded import Encoded, Lists
+from widedeep.data.encoded import SMALL_BATCH, Encoded, Lists
 from widedeep.data.ragged import offsets_of, rows_of
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
@@ -78,7 +78,8 @@ class Encoder:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout((each for inputs in self._used.values() for each in inputs.values()), self.label.outputs)
+        inputs = (each for inputs in self._used.values() for each in inputs.values())
+        return Layout(inputs, self.label.outputs, roomy=(self.spec.training.batch_size or 0) <= SMALL_BATCH)
 
     def encode(self, blocks: Sequence[Block], scratch: Scratch | None = None) -> Encoded:
         scratch, layout, total = scratch or Scratch(), self.layout, sum(block.rows for block in blocks)

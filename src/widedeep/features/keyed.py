@@ -1,5 +1,6 @@
 """From keys to ids, by hashing or by a vocabulary: what categories and crosses have in common."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -50,8 +51,8 @@ def _merged(pieces: list[Counted]) -> Counted:
 
 
 class Keyed(Discrete[OptionsT]):
-    def own_keys(self, block: Block) -> Keys:
-        raise NotImplementedError
+    @abstractmethod
+    def own_keys(self, block: Block) -> Keys: ...
 
     def keys(self, block: Block, bins: int) -> Keys:
         return self.own_keys(block)

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.data.blocks import AsNumbers, Block, Reading
-from widedeep.data.cells import refuse
+from widedeep.data.cells import MISSING_WORDS, refuse
+from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys, canonical_text, parse_keys
 from widedeep.data.numbers import parse_numbers
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
-from widedeep.spec import Format, Spec, Task
+from widedeep.spec import Spec, Task
 from widedeep.spec.options import Class
 
 log = logging.getLogger(__name__)
@@ -23,14 +24,14 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 1000
 YES = {"true", "t", "yes", "y", "positive", "pos", "success"}
 NO = {"false", "f", "no", "n", "negative", "neg", "none", "failure"}
-NOT_A_CLASS = {"", "?", "nan", "<na>", "#n/a"}
+NOT_A_CLASS = set(MISSING_WORDS) - {"none", "nil", "-", "--", "."}
 
 
 def class_text(value: Class) -> str:
     return canonical_text(pa.array([value]))[0][0].as_py()
 
 
-def loosely(text: str) -> str:
+def class_key(text: str) -> str:
     """A label without its case or a final full stop: the census's test file has `>50K.` for `>50K`."""
     return (text.removesuffix(".") or text).casefold()
 
@@ -38,22 +39,25 @@ def loosely(text: str) -> str:
 def class_numbers(names: Sequence[str], classes: Sequence[Class]) -> np.ndarray:
     """The position among `classes` of each name, or -1."""
     exact = {class_text(value): number for number, value in enumerate(classes)}
-    loose = {loosely(text): number for text, number in exact.items()}
+    loose = {class_key(text): number for text, number in exact.items()}
     for digit, word in ("0", "false"), ("1", "true"):
         if digit in loose or word in loose:
             loose = dict.fromkeys((digit, word), loose.get(digit, loose.get(word, -1))) | loose
-    return np.array([exact.get(name, loose.get(loosely(name), -1)) for name in names], np.int32)
+    return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int32)
 
 
 @dataclass(frozen=True)
 class AsClasses(Reading):
     classes: tuple[Class, ...] = field(default=(), compare=False)
 
-    def parse(self, cells: pa.Array, format: Format) -> Keys:
+    def parse(self, cells: pa.Array, convention: Convention) -> Keys:
         keys = parse_keys(cells)
         names = keys.spell(np.arange(len(keys.distinct)))[0].to_pylist()
-        missing = np.array([name.lower() in NOT_A_CLASS for name in names])
-        refuse(missing[keys.codes], "is no label, and every row needs one. Fill it in, or remove the row.")
+        listed = set(map(class_text, self.classes))
+        refuse(
+            np.array([name.lower() in NOT_A_CLASS and name not in listed for name in names])[keys.codes],
+            "is no label, and every row needs one. Fill it in, remove the row, or list the value in `classes`.",
+        )
         if self.classes:
             refuse(
                 (class_numbers(names, self.classes) < 0)[keys.codes],
@@ -65,16 +69,16 @@ class AsClasses(Reading):
 
 @dataclass(frozen=True)
 class AsTargets(AsNumbers):
-    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
-        values = parse_numbers(cells, format.decimal, "if it holds classes, pass --task multiclass")
+    def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
+        values = parse_numbers(cells, convention.decimal, "if it holds classes, pass --task multiclass")
         refuse(~(np.abs(values) < 1e100), "is no label, and every row needs a finite one. Mend or remove the row.")
         return values
 
 
 @dataclass(frozen=True)
 class AsWeights(AsNumbers):
-    def parse(self, cells: pa.Array, format: Format) -> np.ndarray:
-        values = parse_numbers(cells, format.decimal, "a weight must be one")
+    def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
+        values = parse_numbers(cells, convention.decimal, "a weight must be one")
         refuse(~((values >= 0) & (values < 1e100)), "is no weight. Give every row a finite weight of 0 or more.")
         return values
 
@@ -169,11 +173,15 @@ class Label:
         classes = list(self.classes) or classes_of(spellings)
         if not self.classes and len(classes) < len(spellings):
             log.info("The label's spellings %s are read as %s.", listing(spellings), listing(classes))
-        if len(classes) > MAX_CLASSES:
+        if len(classes) > (MAX_CLASSES if self.classes else min(MAX_CLASSES, max(100, 0.9 * len(rows)))):
             raise InputError(
-                f"The label {self.column!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-                "If it is a quantity, pass --task regression."
+                f"The label {self.column!r} has {len(classes):,} classes in {len(rows):,} rows. There may be up to "
+                f"{MAX_CLASSES:,}, and they must repeat. If it is a quantity, pass --task regression."
             )
+        if len(set(map(class_text, classes))) < len(classes):
+            raise InputError(f"`classes` has the same class twice: {listing(classes)}. Keep one spelling of each.")
+        if len(set(map(type, classes))) > 1:
+            classes = list(map(class_text, classes))
         counts = np.bincount(class_numbers(list(spellings), classes), list(spellings.values()), len(classes))
         if np.count_nonzero(counts) < 2:
             raise InputError(
@@ -200,14 +208,14 @@ class Label:
             return int(number)
         if not isinstance(classes[0], str):
             return 1
-        words = [loosely(str(value)) for value in classes]
+        words = [class_key(str(value)) for value in classes]
         means_yes = [(word in YES) - (word in NO or word.startswith(("no ", "not ", "non-"))) for word in words]
         return max((1, 0), key=lambda k: (means_yes[k], -counts[k]))
 
 
 def classes_of(spellings: Counter[str]) -> list[Class]:
     """Sorted, each in its commonest spelling; as numbers or booleans if all of them are."""
-    commonest = {loosely(name): name for name, _ in reversed(spellings.most_common())}
+    commonest = {class_key(name): name for name, _ in reversed(spellings.most_common())}
     if set(commonest) <= {"false", "true"}:
         return [word == "true" for word in sorted(commonest)]
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in commonest):

@@ -49,9 +49,10 @@ class Expansion(NamedTuple):
 
 
 class Layout:
-    """Inputs are named `FEATURE/PART`."""
+    """Inputs are named `FEATURE/PART`. `roomy` pads further, for small jobs that compile for longer than they train."""
 
-    def __init__(self, inputs: Iterable[Dense | Lookup], outputs: int) -> None:
+    def __init__(self, inputs: Iterable[Dense | Lookup], outputs: int, roomy: bool) -> None:
+        self._roomy = roomy
         self.inputs = {each.name: each for each in inputs}
         self.places: dict[str, Place] = {}
         self.values, self.units = 0, 0
@@ -83,17 +84,25 @@ class Layout:
                 ]
             self.values += each.stored
         self.values, self.units = round_up(self.values, 16, 128), round_up(len(columns), 16, 32)
+        if self._roomy:
+            self.values, self.units = round_up(self.values, 64), -(-self.units // 64) * 64
         padded = np.array(columns + [(0, 0, 0, 0, False)] * (self.units - len(columns)))
         return Expansion(*(field.astype(kind) for field, kind in zip(padded.T, "ifff?", strict=True)))
 
     def _place_table(self, lookups: list[Lookup], dimension: int | None, outputs: int) -> Table:
         name, rows = f"embeddings/{dimension}" if dimension else WIDE, 1  # row 0 means "nothing"
         singles, lists = ([each for each in lookups if each.listed == listed] for listed in (False, True))
-        for column, each in [*enumerate(singles), *enumerate(lists)]:
-            units = slice(self.units, self.units + dimension) if dimension else None
-            self.places[each.name] = Place(column, name, slice(rows, rows + each.size), units)
-            rows, self.units = rows + each.size, self.units + (dimension or 0)
+        if self._roomy:
+            columns = round_up(len(singles), 4 if dimension else 32)
+        else:
+            columns = len(singles) if dimension else round_up(len(singles), 8, 32)
+        for first, members in (0, singles), (columns, lists):
+            for column, each in enumerate(members):
+                start = self.units + (first + column) * (dimension or 0)
+                units = slice(start, start + dimension) if dimension else None
+                self.places[each.name] = Place(column, name, slice(rows, rows + each.size), units)
+                rows += each.size
+        self.units += (columns + len(lists)) * (dimension or 0)
         if rows >= 2**30:
             raise InputError(f"The table {name!r} needs {rows:,} rows; the limit is 2^30. Use fewer hash_buckets.")
-        columns = len(singles) if dimension else round_up(len(singles), 8, 32)
         return Table(name, round_up(rows, 4096, 1 << 16), dimension or outputs, columns, len(lists))

@@ -15,8 +15,6 @@ from widedeep.features.label import Label
 from widedeep.features.numeric import Numeric
 
 QUANTILES = 1024
-LARGEST = 1e4
-"""Scaled values are held to this size, so that an absurd one can't overflow the layers."""
 
 
 class Number(Numeric[spec.Number]):
@@ -65,14 +63,13 @@ class Number(Numeric[spec.Number]):
     def encode(self, block: Block) -> list[np.ndarray | Ids]:
         values = self.numbers(block).clip(*self.state["fences"])
         missing = np.isnan(values)
-        least, most = self.state["quantiles"][[0, -1]]
-        filled = np.where(missing, self.state["fill"], values)
-        if np.isinf(filled).any():
-            filled = np.nan_to_num(filled, neginf=least, posinf=most)
+        if self.options.scale == "none":  # as they are, if the layers can hold them
+            held = np.where(np.abs(values) < 1e18, values, values.clip(*self._reach))
+        else:
+            held = values.clip(*self._reach)
+        filled = np.where(missing, self.state["fill"], held)
         start, spread = self.state["scaling"]
-        scaled = (self._shaped(filled) - start) / spread
-        largest = 1e18 if self.options.scale == "none" else LARGEST
-        encoded: list[np.ndarray | Ids] = [scaled.clip(-largest, largest)]
+        encoded: list[np.ndarray | Ids] = [(self._shaped(filled) - start) / spread]
         if self.state["indicate"]:
             encoded.append(missing)
         if len(self._knots) > 2:
@@ -86,6 +83,18 @@ class Number(Numeric[spec.Number]):
             cuts = equal_frequency_cuts(self.state["quantiles"], bins)
             self._grids[bins] = cuts, bin_names(cuts)
         return bin_keys(self.numbers(block), *self._grids[bins])
+
+    def gaps(self, block: Block) -> dict[str, np.ndarray]:
+        if self.options.date_part:  # later dates are to be expected
+            return super().gaps(block)
+        values, (low, high) = self.numbers(block), self._reach
+        return super().gaps(block) | {"far out of range": (values < low) | (values > high)}
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        """The training range, with its own width added at each end. The layers' guesses beyond it are worthless."""
+        least, most = self.state["quantiles"][[0, -1]].astype(np.float64)
+        return np.clip([2 * least - most, 2 * most - least], -3e38, 3e38).astype(np.float32)
 
     def _position(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self._knots, np.arange(len(self._knots)) * RAMP)

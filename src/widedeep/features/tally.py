@@ -25,7 +25,7 @@ MAX_RATES = 16
 class Tally(Feature[spec.Tally]):
     def fit(self, rows: Rows, label: Label) -> None:
         tallied = np.sort(np.argsort(label.means)[::-1][:MAX_RATES])
-        keys = group(np.concatenate([group(self._keys(block).flat)[0] for block in rows.blocks]))[0]
+        keys = group(np.concatenate([group(self.keys(block).flat)[0] for block in rows.blocks]))[0]
         self.state = {"keys": keys}
         # [measures, folds, keys]: the rows' weight, then its product with each surprise. Unknown keys read the last.
         by_fold = rows.scratch.zeros((1 + len(tallied), FOLDS, len(keys) + 1), np.float32)
@@ -58,12 +58,12 @@ class Tally(Feature[spec.Tally]):
     def forget_rows(self) -> None:
         del self._by_fold
 
-    def _keys(self, block: Block) -> Keys:
+    def keys(self, block: Block, bins: int = 0) -> Keys:
         return combined_keys(self, block, self.options.bins)
 
     def _find(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each value's position among the tallied keys, the row that it is in, and the lists' offsets."""
-        keys = self._keys(block)
+        keys = self.keys(block)
         owners = np.arange(block.rows) if keys.offsets is None else rows_of(keys.offsets)
         return self._index.find(keys.distinct)[keys.codes], owners, keys.offsets
 

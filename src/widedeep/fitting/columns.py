@@ -67,6 +67,8 @@ def complete_features(spec: Spec, sample: Sample) -> dict[str, Any]:
         if isinstance(feature, OfFeatures):
             exact_case = False if getattr(feature, "hash_buckets", None) else None
             for part in feature.of:
+                if part not in features:
+                    _refuse_quantity(Profile(part, sample.columns[part], sample.rows))
                 features.setdefault(part, Category(wide=False, deep="none", ignore_case=exact_case))
     for name, feature in features.items():
         if isinstance(feature, Category):
@@ -74,6 +76,15 @@ def complete_features(spec: Spec, sample: Sample) -> dict[str, Any]:
             separator = feature.separator or (None if profile.is_text else profile.separator)
             features[name] = _with_case(feature.model_copy(update={"separator": separator}), profile)
     return features
+
+
+def _refuse_quantity(profile: Profile) -> None:
+    """A quantity is useless crossed by its raw values. Most likely its feature was deleted, to be rid of it."""
+    if profile.is_number and not profile.has_id_name and len(np.unique(profile.numbers())) > FEW_VALUES:
+        raise InputError(
+            f"Column {profile.name!r} holds numbers and is part of a cross or a tally, but it has no feature to say "
+            "whether they are quantities or ids. Give it one, or --drop the column to remove all that read it."
+        )
 
 
 def propose_features(spec: Spec, sample: Sample, settings: dict[str, dict[str, Any]], is_csv: bool) -> Proposal:
@@ -121,7 +132,7 @@ def _kind(profile: Profile, given: dict[str, Any], decimal: str | None, marks: C
         if is_csv and marks[","] == 1:
             raise InputError(
                 f"Column {profile.name!r} holds either numbers with decimal commas or lists. Say which with "
-                f"--set data.decimal=, or --set columns.{profile.name}.separator=,"
+                f'--set "data.decimal=," or --set "columns.{profile.name}.separator=,".'
             )
     return "number"
 
@@ -151,8 +162,7 @@ def _add_number(
     if not given:
         if distinct == 0 or (distinct == 1 and len(values) == len(profile.cells)):
             return "constant"
-        # A counter: all different, and with few gaps even if the table is a part of a larger one.
-        if whole and distinct == len(profile.cells) >= 20 and np.ptp(values) < 3 * sample.rows:
+        if profile.is_counter(values):
             return "a row id"
     proposal.features[profile.name] = _number(values, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():

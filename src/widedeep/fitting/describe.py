@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from widedeep.fitting.prepare import Prepared
-from widedeep.spec import Category, Cross, FeatureOptions, Spec, Tally
+from widedeep.spec import Category, Cross, FeatureOptions, Number, Spec, Tally
 
 
 def describe(prepared: Prepared) -> list[str]:
@@ -18,24 +18,29 @@ def describe(prepared: Prepared) -> list[str]:
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for name, feature in spec.features.items():
         if not isinstance(feature, Tally):
-            groups[_group(feature)][_subject(name, spec)] = None
+            groups[_group(feature, spec)][_subject(name, spec)] = None
     for column, reason in prepared.left_out.items():
         groups["Left out"][f"{column} ({reason})"] = None
     for title, names in groups.items():
-        shown = list(names)[: None if title == "Left out" else 8]
+        shown = list(names)[: None if title == "Left out" else 12]
         lines.append(
             f"{title}: {', '.join(shown)}" + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
         )
 
     halves = [f"wide ({spec.wide.optimizer.name})"] * spec.wide.enabled
     halves += [f"deep {'-'.join(map(str, spec.deep.layers or ()))} ({spec.deep.optimizer.name})"] * spec.deep.enabled
-    stopping = f", stopping early on {len(prepared.valid):,} rows" if prepared.valid else ""
-    lines.append(f"Model: {' + '.join(halves)}; batches of {training.batch_size}, {training.epochs} epochs{stopping}")
+    epochs = f"{training.epochs} epoch{'s' * (training.epochs != 1)}"
+    epochs = f"up to {epochs}, stopping early on {len(prepared.valid):,} rows" if prepared.valid else epochs
+    lines.append(f"Model: {' + '.join(halves)}; batches of {training.batch_size}, {epochs}")
     return lines
 
 
-def _group(feature: FeatureOptions) -> str:
+def _group(feature: FeatureOptions, spec: Spec) -> str:
     if isinstance(feature, Category):
+        if not feature.wide and feature.deep == "none":
+            return "Only in crosses"
+        if isinstance(spec.features.get(feature.column or ""), Number):
+            return "Numbers that are ids too"
         return "Lists" if feature.separator else "Categories"
     if isinstance(feature, Cross):
         return "Crosses"

@@ -21,6 +21,7 @@ from widedeep.features.buckets import Buckets
 from widedeep.features.encoder import Encoder
 from widedeep.features.number import Number
 from widedeep.features.tally import Tally
+from widedeep.fitting.leaks import leak_warnings
 from widedeep.fitting.residuals import Grouping, Residuals
 
 RESOLUTIONS = (8, 32, 128)
@@ -28,7 +29,6 @@ SCREENED_CELLS = 60_000_000
 """Pairs times rows."""
 MOST_PAIRS = 30_000
 LEAST_GAIN = 0.0005
-GIVES_AWAY = 0.95
 
 
 class Pair(NamedTuple):
@@ -60,9 +60,9 @@ class _Discovery:
         self.groupings = dict(
             zip(self.features, in_parallel(self._group, self.features.values(), len(rows)), strict=True)
         )
-        self.outcomes = rows.column(self.label.outcomes)[self.order]
+        outcomes = rows.column(self.label.outcomes)[self.order]
         weights = rows.column(self.label.weights)[self.order]
-        self.residuals = Residuals(self.outcomes, weights, self.label.task == "regression")
+        self.residuals = Residuals(outcomes, weights, self.label.task == "regression")
 
     def _group(self, feature: Feature) -> dict[int, Grouping]:
         """The feature's groupings by resolution: several for a number with many values, otherwise one."""
@@ -88,9 +88,14 @@ class _Discovery:
     def run(self, on_trial: list[str], most_pairs: int) -> Findings:
         names = [name for name in self.features if name not in on_trial]
         alone = {name: self.residuals.gain(self._at(name, RESOLUTIONS[-1]), smoothing=1).share for name in names}
-        findings = Findings(warnings=self._leaks(alone))
+        findings = Findings(warnings=leak_warnings(self.features, alone, self.rows, self.label))
         names.sort(key=lambda name: -alone[name])
-        self._absorb(names)
+        # Bins as fine as a column's values would explain its ids before their trial.
+        values = {self.features[name].readings[0].column: self._at(name, 0).size for name in on_trial}
+        for name in names:
+            for bins, grouping in self.groupings[name].items():
+                if bins == RESOLUTIONS[0] or 3 * grouping.size <= values.get(name, np.inf):
+                    self.residuals.absorb(grouping)
         for name in on_trial:
             gain = self.residuals.gain(self._at(name, 0))
             if gain.z > _threshold(len(on_trial)) and gain.share > LEAST_GAIN:
@@ -158,36 +163,6 @@ class _Discovery:
             first, second = sorted(pair, key=list(self.features).index)
             chosen.append(Pair((first, second), bins, -cost))
         return chosen
-
-    def _leaks(self, alone: dict[str, float]) -> list[str]:
-        advice = "If that isn't known when a prediction is needed, leave it out with --drop."
-        columns = {
-            self.features[name].readings[0].column: share for name, share in alone.items() if share >= GIVES_AWAY
-        }
-        warnings = [
-            f"Column {column!r} gives the label away: alone, it explains {share:.1%} of {self.label.column!r}. {advice}"
-            for column, share in columns.items()
-        ]
-        if not warnings and (terms := self._linear_terms()):
-            warnings.append(
-                f"Columns {' and '.join(map(repr, terms))} give the label away: {self.label.column!r} is a weighted "
-                f"sum of them. {advice}"
-            )
-        return warnings
-
-    def _linear_terms(self) -> list[str]:
-        """The few number columns of which a regression's label is an exact linear function, if there are such."""
-        numbers = [each for each in self.features.values() if isinstance(each, Number)]
-        if self.label.task != "regression" or not 0 < 10 * len(numbers) < len(self.rows):
-            return []
-        rows = self.order[: max(5000, 10 * len(numbers))]
-        inputs = np.stack([each.sample(self.rows)[rows] for each in numbers], axis=1, dtype=float)
-        inputs = np.nan_to_num(inputs, posinf=0, neginf=0)
-        inputs = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-30)
-        target = (self.outcomes[: len(rows), 0] - self.outcomes[: len(rows), 0].mean()) / self.label.spread
-        slopes = np.linalg.lstsq(inputs, target)[0]
-        terms = [each.readings[0].column for each, slope in zip(numbers, slopes, strict=True) if abs(slope) > 0.01]
-        return terms if np.mean((inputs @ slopes - target) ** 2) < 1e-4 and len(terms) <= 8 else []
 
 
 def _threshold(candidates: int) -> float:

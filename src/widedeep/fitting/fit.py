@@ -12,7 +12,7 @@ from widedeep.fitting.prepare import Prepared
 from widedeep.model.model import Model
 from widedeep.model.results import evaluate_logits
 from widedeep.model.trained import Summary, Trained
-from widedeep.model.watching import Gaps, row_fingerprints, sketch
+from widedeep.model.watching import Gaps, overlap, row_fingerprints, sketch
 from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.inference import compute_logits
 from widedeep.network.naming import by_name
@@ -36,11 +36,15 @@ def fit(prepared: Prepared, progress: Progress) -> Model:
         rows = prepared.rows
         encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress)
 
-    summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, warnings=prepared.warnings)
-    fingerprints = sketch(in_parallel(partial(row_fingerprints, encoder), prepared.rows.blocks, len(rows)))
-    trained = Trained(encoder, run.state.scoring_weights, _named_slots(run.state, encoder), summary, gaps, fingerprints)
+    fingerprints, warnings = _fingerprints(encoder, prepared.rows), list(prepared.warnings)
+    given = prepared.valid if prepared.train is prepared.rows else None
+    if given and (seen := overlap(fingerprints, _fingerprints(encoder, given))):
+        warnings.append(f"{seen:.0%} of the validation rows are training rows, so they can't tell when to stop.")
+    summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, warnings=warnings)
+    weights, slots = run.state.scoring_weights, _named_slots(run.state, encoder)
+    trained = Trained(encoder, weights, slots, summary, gaps, fingerprints, prepared.rows.convention)
     if prepared.test:
-        test = Model(trained).evaluate_blocks(prepared.test.blocks)
+        test = Model(trained).evaluate_blocks(prepared.test.blocks, [])
         trained = replace(trained, summary=replace(summary, test=test))
     return Model(trained)
 
@@ -75,6 +79,10 @@ def _train(
     state = State.start(initial_weights(network.architecture, encoder), spec)
     progress.start(title, epochs, feed.steps)
     return encoder, run_epochs(network, spec, state, feed, epochs, validate, progress)
+
+
+def _fingerprints(encoder: Encoder, rows: Rows) -> np.ndarray:
+    return sketch(in_parallel(partial(row_fingerprints, encoder), rows.blocks, len(rows)))
 
 
 def _named_slots(state: State, encoder: Encoder) -> Weights:

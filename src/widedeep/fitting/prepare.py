@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from widedeep.data.blocks import read_blocks
+from widedeep.data.conventions import Convention
 from widedeep.data.opening import DataLike, open_sources
 from widedeep.data.rows import Rows
 from widedeep.data.sampling import sample_all, sample_head
 from widedeep.data.scratch import Scratch
-from widedeep.data.source import Source
-from widedeep.errors import InputError
+from widedeep.data.source import Source, empty_row_warnings, name_key
+from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
 from widedeep.fitting.columns import Proposal, complete_features, infer_task, propose_features
@@ -43,6 +44,7 @@ def prepare(spec: Spec, train: DataLike, valid: DataLike = None, test: DataLike 
     )
     if train is None:
         raise InputError("No data to train on. Name the files after the command, or set data.train in the spec.")
+    spec = _without_dropped(spec)
     labels = [spec.label, *([spec.weight] if spec.weight else [])]
     sources = open_sources(train, spec.data, labels + spec.feature_columns())
     search = None if spec.features else spec.search
@@ -50,14 +52,17 @@ def prepare(spec: Spec, train: DataLike, valid: DataLike = None, test: DataLike 
 
     scratch, label = Scratch(), Label.unfitted(spec)
 
-    def read(data: DataLike, label: Label, sources: Sequence[Source] = ()) -> Rows:
+    warnings: list[str] = []
+
+    def read(data: DataLike, label: Label, usual: Convention | None, sources: Sequence[Source] = ()) -> Rows:
         readings = [*label.readings, *Encoder(spec, label).readings]
         sources = sources or open_sources(data, spec.data, [reading.column for reading in readings])
-        if not (rows := Rows(read_blocks(sources, readings, spec.data), scratch)):
+        if not (rows := Rows(read_blocks(sources, readings, spec.data, usual), scratch)):
             raise _no_rows(sources)
+        warnings.extend(empty_row_warnings(sources))
         return rows
 
-    rows = read(train, label, sources)
+    rows = read(train, label, None, sources)
     label = label.fit(rows, spec.positive)
     share = held_out_share(spec, len(rows), valid is not None)
     trained_on, held_out = rows.split(share, spec.training.seed) if share else (rows, None)
@@ -74,9 +79,26 @@ def prepare(spec: Spec, train: DataLike, valid: DataLike = None, test: DataLike 
         build_spec(spec, settled), len(rows), validates=valid is not None or share > 0, noise=findings.noise
     )
 
-    held_out = held_out if valid is None else read(valid, label)
-    tested = None if test is None else read(test, label)
-    return Prepared(spec, label, rows, trained_on, held_out, tested, proposal.left_out, findings.warnings)
+    held_out = held_out if valid is None else read(valid, label, rows.convention)
+    tested = None if test is None else read(test, label, rows.convention)
+    return Prepared(spec, label, rows, trained_on, held_out, tested, proposal.left_out, warnings + findings.warnings)
+
+
+def _without_dropped(spec: Spec) -> Spec:
+    """Remove the listed features that read a dropped column, themselves or through their parts."""
+    if not (spec.features and spec.search.drop):
+        return spec
+    dropped = {name_key(column) for column in spec.search.drop}
+    if unread := dropped - set(map(name_key, spec.feature_columns())):
+        raise InputError(f"No feature reads {listing(unread)}, so it can't be dropped. Check the name.")
+    kept = {
+        name: each
+        for name, each in spec.features.items()
+        if dropped.isdisjoint(map(name_key, spec.feature_columns(name)))
+    }
+    if not kept:
+        raise InputError("Every feature reads a dropped column. Drop fewer, or list more features.")
+    return build_spec(spec, {"features": kept, "search": {}})
 
 
 def _with_features(spec: Spec, sources: Sequence[Source], labels: list[str]) -> tuple[Spec, Proposal]:

@@ -14,9 +14,11 @@ from widedeep.data.numbers import decimal_mark, parse_numbers, readable_as_numbe
 from widedeep.data.times import parse_times, read_both_ways
 
 ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(ids?|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
+    r"(?i:(^|[\W_])(ids?|nbr|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
     r"|[a-z](Id|ID|Key|Code)$"
 )
+ENTITY_NAME = re.compile(r"(?i)(^|[\W_])(user|item|customer|account|session|token|hash|handle|url)$")
+COUNTER_NAME = re.compile(r"(?i)^(column_\d+|unnamed: \d+|(.*[\W_])?(index|idx|row|no|nr))$")
 TESTED_VALUES = 2000
 
 
@@ -29,7 +31,7 @@ class Profile:
     @cached_property
     def _text(self) -> tuple[pa.Array, np.ndarray]:
         """Up to `TESTED_VALUES` of the distinct texts that aren't words for missing, and their counts."""
-        text, codes = distinct_text(self.cells)
+        text, codes = distinct_text(self.cells.cast(pa.string()))
         tested = np.arange(0, len(text), len(text) // TESTED_VALUES + 1)
         tested = tested[~is_missing_word(text.take(tested))]
         return text.take(tested), np.bincount(codes)[tested]
@@ -42,6 +44,14 @@ class Profile:
     def has_id_name(self) -> bool:
         return bool(ID_NAME.search(self.name))
 
+    def is_counter(self, values: np.ndarray) -> bool:
+        """Whether these numbers just count the rows, of this table or of one that it is a part of."""
+        if not (len(np.unique(values)) == len(self.cells) >= 20 and (values % 1 == 0).all()):
+            return False
+        # In a short table a run that starts high is more likely to be years.
+        run = np.ptp(values) < 3 * self.total_rows and (self.total_rows >= 200 or values.min() < 3 * self.total_rows)
+        return bool(run or COUNTER_NAME.search(self.name))
+
     def _mostly(self, fitting: np.ndarray) -> bool:
         """Whether the values that don't fit look like slips, which parsing will report, and not like other codes."""
         counts = self._text[1]
@@ -53,19 +63,29 @@ class Profile:
     def is_number(self) -> bool:
         if not self.is_text:
             kind = self.cells.type
-            return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        text = self._text[0]
-        codes = matches(text, r"0\d+|\d{17,}|(?i:true|false)")  # 007, an id too long for a float, or a word
-        return not codes.any() and any(map(self._mostly, readable_as_numbers(text).values()))
+            tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration
+            return any(test(kind) for test in tests)
+        text, counts = self._text
+        # Words, ids too long for a float, and codes such as 007.
+        if matches(text, r"\d{17,}|(?i:true|false)").any() or counts @ matches(text, r"0\d+") > 0.01 * counts.sum():
+            return False
+        return any(map(self._mostly, readable_as_numbers(text).values()))
 
     @cached_property
     def is_date(self) -> bool:
-        if not self.is_text:
-            kind = self.cells.type
+        kind = self.cells.type
+        if not (self.is_text or pa.types.is_integer(kind)):
             return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
         text = self._text[0]
+        if self.is_number:
+            compact = matches(text, r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+            return len(text) > 1 and not self.has_id_name and bool(compact.all())
         # Only text with a clock or with separated parts can be a date; parsing every id to see would be slow.
-        if not len(text) or matches(text, r".*\d:\d\d.*|.*\w[-/., ]+\w.*").mean() < 0.5 or matches(text, r"\D*").all():
+        if (
+            not len(text)
+            or matches(text, r".*\d:\d\d.*|.*\w[-/., ]+\w.*|\d+\pL{3}\d+").mean() < 0.5
+            or matches(text, r"\D*").all()
+        ):
             return False
         if np.isnan(list(read_both_ways(text[:20]).values())).all():
             return False
@@ -120,12 +140,15 @@ class Profile:
 
     def has_words(self, separator: str | None) -> bool:
         """Whether its values are words, whose case means nothing, rather than ids, whose case may."""
-        if self.has_id_name or not (keys := self.keys(separator)) or not len(keys.codes):
+        if self.has_id_name or ENTITY_NAME.search(self.name):
+            return False
+        if not (keys := self.keys(separator)) or not len(keys.codes):
             return False
         names = pc.unique(keys.spell(np.arange(len(keys.distinct)))[0])
         odd_case = matches(names, r".*\p{Ll}\p{Lu}.*")
-        if (odd_case | matches(names, r".*\d.*")).mean() > 0.5:
+        if (odd_case | matches(names, r"\S*\d\S*")).mean() > 0.5:
             return False
         folded = pc.utf8_lower(names)
         twins = np.bincount(codes := folded.dictionary_encode().indices.to_numpy())[codes] > 1
-        return not twins.any() or odd_case[twins].mean() < 0.2
+        # `aBc` beside `AbC` is no slip of the shift key, though one `iOS` beside `IOS` may be.
+        return bool(odd_case[twins].sum() <= 2 or odd_case[twins].mean() < 0.2)

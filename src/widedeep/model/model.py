@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from widedeep.data.blocks import Block, Reading, read_blocks
 from widedeep.data.opening import DataLike, open_sources, paths_in
+from widedeep.data.source import empty_row_warnings
 from widedeep.data.writing import write_tables
 from widedeep.errors import InputError, listing
 from widedeep.features.keyed import Keyed
@@ -86,9 +87,11 @@ class Model:
 
     def evaluate(self, data: DataLike, format: FormatLike = None) -> Metrics:
         """The metrics on labelled rows, as a flat dictionary."""
-        return self.evaluate_blocks(self._read(data, self._label.readings, format))
+        warnings: list[str] = []
+        return self.evaluate_blocks(self._read(data, self._label.readings, format, warnings), warnings)
 
-    def evaluate_blocks(self, blocks: Iterable[Block]) -> Metrics:
+    def evaluate_blocks(self, blocks: Iterable[Block], warnings: list[str]) -> Metrics:
+        """As `evaluate`, for rows that are parsed already, adding to the `warnings` that reading them gave."""
         gaps, scored, fingerprints = Gaps(self._encoder), [], []
         for block in blocks:
             gaps.add(block)
@@ -96,7 +99,7 @@ class Model:
             fingerprints.append(sketch([row_fingerprints(self._encoder, block)]))
         if not scored:
             raise InputError("The data has a header but no rows, so there is nothing to evaluate.")
-        warnings = gaps.jumps(self._trained.gaps)
+        warnings += gaps.jumps(self._trained.gaps)
         if seen := overlap(self._trained.fingerprints, sketch(fingerprints)):
             warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
         metrics = evaluate_logits(self._label, *map(np.concatenate, zip(*scored, strict=True)))
@@ -121,7 +124,7 @@ class Model:
     ) -> Iterator[pa.Table]:
         kept = [Reading(column) for column in dict.fromkeys([keep] if isinstance(keep, str) else keep)]
         gaps, schema = Gaps(self._encoder), None
-        for block in self._read(data, kept, format):
+        for block in self._read(data, kept, format, warnings):
             gaps.add(block)
             table = prediction_table(self._label, self._logits(block), {r.column: block[r] for r in kept}, schema)
             schema = table.schema
@@ -129,15 +132,19 @@ class Model:
         if schema is None:
             nothing = {reading.column: pa.array([], pa.string()) for reading in kept}
             yield prediction_table(self._label, np.zeros((0, self._label.outputs)), nothing)
-        warnings += _logged(gaps.jumps(self._trained.gaps))
+        warnings += gaps.jumps(self._trained.gaps)
+        _logged(warnings)
 
-    def _read(self, data: DataLike, more: Sequence[Reading], options: FormatLike) -> Iterator[Block]:
+    def _read(
+        self, data: DataLike, more: Sequence[Reading], options: FormatLike, warnings: list[str]
+    ) -> Iterator[Block]:
         # The other options described the training files. Applied to these, they could misread them silently.
-        lasting = {"names": self.spec.data.names, "day_first": self.spec.data.day_first}
-        format = revise(Format, lasting, options or {}, at="data.")
+        format = revise(Format, {"names": self.spec.data.names}, options or {}, at="data.")
         readings = [*self._encoder.readings, *more]
         unneeded = [reading.column for reading in self._label.readings if reading not in more]
-        return read_blocks(open_sources(data, format, [r.column for r in readings], unneeded), readings, format)
+        sources = open_sources(data, format, [reading.column for reading in readings], unneeded)
+        yield from read_blocks(sources, readings, format, self._trained.convention)
+        warnings += empty_row_warnings(sources)
 
     def _logits(self, block: Block) -> np.ndarray:
         return compute_logits(*self._compiled, self._encoder.encode([block]))

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
+from widedeep.data.conventions import Convention
 from widedeep.data.publishing import check_writable, publishing
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
@@ -75,6 +76,7 @@ def save(trained: Trained, path: Path) -> None:
             "label": asdict(encoder.label),
             "summary": asdict(trained.summary),
             "gaps": trained.gaps,
+            "convention": trained.convention._asdict(),
             "files": {file.name: _checksum(file) for file in sorted(draft.iterdir())},
         }
         (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
@@ -111,7 +113,8 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
         values = pq.ParquetFile(verified(VALUES)).read()
         for name, spellings in zip(values["feature"].to_pylist(), values["values"], strict=True):
             encoder.features[name].spellings.append(spellings.values)
-    return Trained(encoder, weights, optimizer, Summary(**manifest["summary"]), manifest["gaps"], fingerprints)
+    summary, convention = Summary(**manifest["summary"]), Convention(**manifest["convention"])
+    return Trained(encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention)
 
 
 def _values_table(encoder: Encoder) -> pa.Table:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from widedeep.data.conventions import Convention
 from widedeep.features.encoder import Encoder
 from widedeep.model.watching import Shares
 from widedeep.network.architecture import Weights
@@ -35,3 +36,5 @@ class Trained:
     summary: Summary
     gaps: Shares
     fingerprints: np.ndarray
+    convention: Convention
+    """How the training files wrote numbers and dates."""

@@ -17,7 +17,7 @@ Shares = dict[str, dict[str, float]]
 
 
 class Gaps:
-    """Each column's share of missing and of unknown values."""
+    """Each column's shares of values that are missing, unknown or far out of range."""
 
     def __init__(self, encoder: Encoder, blocks: Iterable[Block] = ()) -> None:
         self._encoder = encoder
@@ -48,7 +48,7 @@ class Gaps:
             if total and marked / total > before + JUMP + 1.5 / total**0.5:
                 sentences.append(
                     f"Column {column!r} is {kind} in {marked / total:.0%} of its values, against {before:.0%} in "
-                    "training. Check how it is filled and spelt."
+                    "the data that the model was built on. Check its source, spelling and unit."
                 )
         return sentences
 
@@ -81,8 +81,8 @@ def overlap(trained: np.ndarray, evaluated: np.ndarray) -> float:
     """The share of evaluated rows that were trained on, or 0 if repeats among the training rows would explain it."""
     if len(trained) == KEPT_FINGERPRINTS:
         evaluated = evaluated[evaluated <= trained[-1]]
-    if not len(evaluated):
-        return 0.0
+    if not len(evaluated) or np.array_equal(trained, evaluated):
+        return float(len(evaluated) > 0)
     share = np.mean(trained[np.searchsorted(trained, evaluated).clip(max=len(trained) - 1)] == evaluated)
     same = trained[1:] == trained[:-1]
     repeated = np.mean(np.append(same, False) | np.append(False, same))

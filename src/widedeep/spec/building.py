@@ -110,12 +110,17 @@ def _path(details: ErrorDetails, tree: Any) -> str:
 def _describe(details: ErrorDetails, path: str, kind: type[BaseModel]) -> str:
     match details["type"]:
         case "extra_forbidden":
-            known = _keys_beside(details, kind)
-            return (
-                f"unknown key {path!r}.{suggestion(str(details['loc'][-1]), known)} Known here: {listing(known, 20)}."
-            )
+            known, key = _keys_beside(details, kind), str(details["loc"][-1])
+            tables = {name: field.annotation for name, field in kind.model_fields.items() if path == key}
+            homes = [f"{name}.{key}" for name, table in tables.items() if key in getattr(table, "model_fields", ())]
+            hint = f" Did you mean {' or '.join(homes)}?" if homes else suggestion(key, known)
+            return f"unknown key {path!r}.{hint} Known here: {listing(known, 20)}."
         case "missing" if path == "label":
             return "no label. Name the column to predict with --label, or with `label` in the spec."
+        case "string_type" if path == "label":
+            return "label must be a column's name. For separate X and y, use WideDeepClassifier or WideDeepRegressor."
+        case "tuple_type":
+            return f'{path} = {details["input"]!r} must be a list, as in [64, 32] or ["a", "b"].'
         case "missing":
             return f"{path} is required."
         case "union_tag_not_found":

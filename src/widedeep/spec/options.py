@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from widedeep.spec.base import Count, NonNegative, Options, Share
-from widedeep.spec.features import FeatureOptions, OfColumn, OfFeatures, Tally
+from widedeep.spec.features import FeatureOptions, OfFeatures
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES, Optimizer, defaulting_to
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -26,7 +26,7 @@ class Format(Options):
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where the numbers can be read both ways, as `1,234` can."""
     day_first: bool | None = None
-    """Whether `01/02/2024` is in February. Needed only where no date in the column settles it."""
+    """Whether `01/02/2024` is in February. Needed only where no date in the file settles it."""
 
     @field_validator("encoding")
     @classmethod
@@ -125,7 +125,7 @@ class Search(Options):
     categorical: Names = ()
     """Columns to read as categories, whatever they look like."""
     drop: Names = ()
-    """Columns to leave out."""
+    """Columns to leave out. Of listed features, all that read these columns are removed."""
     crosses: Annotated[int, Field(ge=0, le=256)] = 16
     """The most pairs of columns to cross. A pair is kept only if it helps on held-out rows."""
 
@@ -136,7 +136,7 @@ class Spec(Options):
     label: str
     """The column to predict."""
     task: Task | None = None
-    """By default `binary` for two values, `regression` for other numbers and `multiclass` for other text."""
+    """By default it follows from the label's values."""
     positive: Class | None = None
     """The class whose probability is `score`. By default the one that means yes, the larger number or the rarer."""
     classes: Annotated[tuple[Class, ...], Field(min_length=2)] | None = None
@@ -164,9 +164,9 @@ class Spec(Options):
             raise ValueError("a regression has no `classes`")
         if self.weight == self.label:
             raise ValueError("`weight` and `label` must be different columns")
-        if self.features and (self.columns or self.search.categorical or self.search.drop):
+        if self.features and (self.columns or self.search.categorical):
             raise ValueError(
-                "`columns`, `categorical` and `drop` steer inferred features, but this spec lists its `features`; "
+                "`columns` and `categorical` steer inferred features, but this spec lists its `features`; "
                 "change those instead"
             )
         for name in self.features:
@@ -177,18 +177,17 @@ class Spec(Options):
         options = self.features.get(name)
         if name in within:
             raise ValueError(f"feature {name!r} is made of itself; give it a name that its parts don't have")
-        if within and isinstance(options, Tally):
-            raise ValueError(f"feature {within[-1]!r} is made of {name!r}, a tally, which has no values to combine")
         if isinstance(options, OfFeatures):
             for part in options.of:
                 self._check_parts(part, (*within, name))
 
-    def feature_columns(self) -> list[str]:
-        """The columns that the listed features read."""
+    def feature_columns(self, *names: str) -> list[str]:
+        """The columns that these features read; by default, that all the listed ones do."""
         columns = []
-        for name, options in self.features.items():
-            if isinstance(options, OfColumn):
-                columns.append(options.column or name)
+        for name in names or self.features:
+            options = self.features.get(name)
+            if isinstance(options, OfFeatures):
+                columns += self.feature_columns(*options.of)
             else:
-                columns += [part for part in options.of if part not in self.features]
+                columns.append((options and options.column) or name)
         return list(dict.fromkeys(columns))

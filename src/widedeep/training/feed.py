@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widedeep.data.encoded import Batch, Encoded, Lookups, round_up
+from widedeep.data.encoded import SMALL_BATCH, Batch, Encoded, Lookups, round_up
 from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
 
@@ -94,7 +94,8 @@ class Feed:
             single[:], items[:] = renumbered[:, :singles], renumbered[:, singles:]
 
         if (most := max(map(len, found))) > self._touched_capacity[table.name]:
-            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, 64), per_step)
+            least = 2048 if self._batch_size <= SMALL_BATCH else 64
+            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, least), per_step)
         touched = np.zeros((self._stacked, self._touched_capacity[table.name]), np.int32)
         for step, distinct in enumerate(found):
             touched[step, : len(distinct)] = distinct
