@@ -31,7 +31,7 @@ def parse_numbers(
         return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if not pa.types.is_string(cells.type):
         return cast(cells, pa.float64(), "a number").to_numpy(zero_copy_only=False)
-    if decimal in (".", None) and (values := _plain_numbers(cells)) is not None:
+    if decimal in (".", None) and (values := plain_numbers(cells)) is not None:
         return values
 
     text, codes = distinct_text(cells)
@@ -58,6 +58,9 @@ def parse_numbers(
 
 def readable_as_numbers(text: pa.Array) -> dict[str, np.ndarray]:
     """For each decimal mark, which of these trimmed texts are numbers."""
+    if plain_numbers(text) is not None:  # spares compiling the grammars, which is most of the cost for a short column
+        comma = matches(text, r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})(e[+-]?\d+)?|[+-]?inf")
+        return {".": ~is_missing_word(text), ",": comma}
     text = _undecorated(text)
     return {mark: matches(text, grammar) for mark, grammar in _GRAMMAR.items()}
 
@@ -74,7 +77,7 @@ def decimal_mark(columns: Iterable[pa.Array]) -> Literal[".", ","] | None:
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
-def _plain_numbers(cells: pa.Array) -> np.ndarray | None:
+def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The fast way, for a column with nothing but digits, points and empty cells."""
     with suppress(pa.ArrowInvalid):
         return pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -19,7 +19,9 @@ from widedeep.spec.features import OfFeatures
 FEW_VALUES = 24
 """A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
 MIN_COUNT = 5
-PIECES, BINS = 16, (8, 48)
+BINS = (8, 48)
+PIECES, ALL_PIECES = 16, 2048
+"""For one number, and for all of a table's together."""
 MOST_NUMBERED_CLASSES = 20
 KINDS: dict[str, Any] = {"number": Number, "buckets": Buckets, "category": Category}
 
@@ -31,6 +33,7 @@ class Proposal:
     """Whole numbers that may be ids: a category for each, and the features to remove with it if it doesn't help."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Columns, each with the reason."""
+    pieces: int = PIECES
 
     def add(self, name: str, feature: options.FeatureOptions, taken: Any = ()) -> str:
         """Add a feature under this name or, if a feature or a column has it, a near one."""
@@ -89,12 +92,13 @@ def _refuse_quantity(profile: Profile) -> None:
 
 def propose_features(spec: Spec, sample: Sample, settings: dict[str, dict[str, Any]], is_csv: bool) -> Proposal:
     """`settings` are the user's options for columns. `is_csv` means that commas separate the file's cells."""
-    proposal = Proposal()
     profiles = [
         Profile(name, cells, sample.rows)
         for name, cells in sample.columns.items()
         if name not in (spec.label, spec.weight)
     ]
+    numbers = sum(profile.is_number for profile in profiles)
+    proposal = Proposal(pieces=max(4, min(PIECES, ALL_PIECES // (numbers or 1))))
     marks = Counter(profile.decimal for profile in profiles)
     for profile in profiles:
         given = settings.get(profile.name, {})
@@ -141,14 +145,14 @@ def _given(kind: type, defaults: dict[str, Any], given: dict[str, Any], column: 
     return revise(kind, defaults | given, {}, at=f"columns.{column}.")
 
 
-def _number(values: np.ndarray, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
+def _number(values: np.ndarray, pieces: int, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
     if given.get("kind") == "buckets" or given.keys() & {"boundaries", "count"}:
         return _given(Buckets, fixed | {"deep": "indicator"}, given, column)
     distinct, spread = len(np.unique(values)), values.std() if len(values) else 0
     long_tailed = spread > 0 and np.abs(values - values.mean()).max() > 8 * spread and distinct > 2
     defaults = {
         "scale": "quantile" if long_tailed else "standard",
-        "pieces": PIECES if distinct > 2 else 0,
+        "pieces": pieces if distinct > 2 else 0,
         "bins": BINS if distinct > BINS[0] else BINS[:1],
     }
     return _given(Number, fixed | defaults, given, column)
@@ -164,7 +168,7 @@ def _add_number(
             return "constant"
         if profile.is_counter(values):
             return "a row id"
-    proposal.features[profile.name] = _number(values, given, profile.name)
+    proposal.features[profile.name] = _number(values, proposal.pieces, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
         as_id = Category(column=profile.name, ignore_case=False, min_count=MIN_COUNT)
         name = proposal.add(f"{profile.name}_as_id", as_id, sample.columns)
@@ -182,7 +186,7 @@ def _add_date(proposal: Proposal, profile: Profile, given: dict[str, Any], sampl
         del parts["instant"]
     parts = {part: values for part, values in parts.items() if len(np.unique(values)) > 1}
     for part, values in parts.items():
-        feature = _number(values, given, profile.name, column=profile.name, date_part=part)
+        feature = _number(values, proposal.pieces, given, profile.name, column=profile.name, date_part=part)
         proposal.add(f"{profile.name}_{part}", feature, sample.columns)
     return None if parts else "constant"
 

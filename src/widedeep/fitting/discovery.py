@@ -27,7 +27,7 @@ from widedeep.fitting.residuals import Grouping, Residuals
 RESOLUTIONS = (8, 32, 128)
 SCREENED_CELLS = 60_000_000
 """Pairs times rows."""
-MOST_PAIRS = 30_000
+MOST_PAIRS = 50_000
 LEAST_GAIN = 0.0005
 
 

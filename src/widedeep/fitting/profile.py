@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from widedeep.data.cells import CellError, distinct_text, is_list, is_missing_word, matches
 from widedeep.data.keys import BRACKETED, Keys, parse_keys
-from widedeep.data.numbers import decimal_mark, parse_numbers, readable_as_numbers
+from widedeep.data.numbers import decimal_mark, parse_numbers, plain_numbers, readable_as_numbers
 from widedeep.data.times import parse_times, read_both_ways
 
 ID_NAME = re.compile(
@@ -98,7 +98,7 @@ class Profile:
     def numbers(self, decimal: str | None = None) -> np.ndarray:
         """The values that are there. A cell that can't be parsed is left for the reader, which knows its line."""
         cells, mark = self.cells, decimal or self.decimal or "."
-        if self.is_text:
+        if self.is_text and (mark != "." or plain_numbers(cells) is None):
             text, codes = distinct_text(cells)
             values = parse_numbers(pc.if_else(readable_as_numbers(text)[mark], text, None), mark)[codes]
         else:

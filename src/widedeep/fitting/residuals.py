@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.data.hashing import group
-from widedeep.training.metrics import sigmoid
 
 MOST_OUTPUTS = 3
 DIRECT_CELLS = 1 << 17
@@ -62,7 +61,7 @@ class Residuals:
         self._derive()
 
     def _derive(self) -> None:
-        predicted = self._logits if self._is_regression else sigmoid(self._logits)
+        predicted = self._logits if self._is_regression else 0.5 + 0.5 * np.tanh(self._logits / 2)  # the sigmoid
         self._errors = (self._outcomes - predicted) * self._weights
         self._curvatures = self._weights * (
             np.ones_like(predicted) if self._is_regression else predicted * (1 - predicted)
