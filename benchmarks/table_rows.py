@@ -12,7 +12,7 @@ from processes import ROOT
 from widedeep.fitting.fit import fit
 from widedeep.fitting.prepare import prepare
 from widedeep.spec import build_spec
-from widedeep.training.loop import Progress
+from widedeep.training.progress import Progress
 
 
 class Stopwatch(Progress):

@@ -1,6 +1,7 @@
 """Learning planted structure, and the loop's promises."""
 
 import re
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import QUICK, fitted, scores, shoppers
 
 import widedeep
+from widedeep.fitting import fit
 from widedeep.network.architecture import Network, initial_weights
 from widedeep.training.feed import Feed
+from widedeep.training.loop import run_epochs
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import _random_bits, train_steps
 
@@ -110,6 +113,17 @@ def test_held_out_rows_are_learned_in_the_end(rows, model):
     assert model.summary.valid["rows"] > 200
     assert model.summary.rows == len(rows)
     assert sum(model.wide_weights("city")["rows"].to_pylist()) == len(rows)
+
+
+def test_a_refit_stops_before_it_memorises(monkeypatch):
+    """Here the first run is made to choose far too many epochs, at a loss that only guessing gives."""
+    first_run = iter([lambda run: replace(run, epoch=30, history=[{"train_loss": 0.69}] * 30)])
+    monkeypatch.setattr(fit, "run_epochs", lambda *arguments: next(first_run, lambda run: run)(run_epochs(*arguments)))
+    random = np.random.default_rng(0)
+    rows, test = ({"id": random.integers(0, 500, 2000), "y": random.integers(0, 2, 2000)} for _ in range(2))
+    model = train(rows, {"id": CATEGORY})
+    assert model.summary.epochs < 30
+    assert model.evaluate(test)["log_loss"] < 0.72
 
 
 def test_a_diverging_run_says_why():

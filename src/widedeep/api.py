@@ -3,9 +3,11 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
@@ -14,13 +16,14 @@ from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
 from widedeep.errors import InputError
 from widedeep.fitting.describe import describe
-from widedeep.fitting.fit import fit
 from widedeep.fitting.prepare import Prepared, prepare
 from widedeep.model import store
-from widedeep.model.model import Model
 from widedeep.spec import Spec, SpecLike, build_spec
 from widedeep.spec.writing import to_toml
-from widedeep.training.loop import Progress
+from widedeep.training.progress import Progress
+
+if TYPE_CHECKING:
+    from widedeep.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,7 @@ def train(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     verbose: bool = True,
-) -> Model:
+) -> "Model":
     """Train a model, always from scratch, and save it to the folder `out` if that is given.
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
@@ -51,10 +54,12 @@ def train(
     full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
     if out is not None:
         store.check_destination(Path(out))
-    with _preparing(full, data, valid, test, verbose) as (prepared, progress):
+    with _running(verbose) as progress, ThreadPoolExecutor(1) as background:
+        fitting = background.submit(import_module, "widedeep.fitting.fit")  # JAX loads while the data is read
+        prepared = _prepare(full, data, valid, test, progress)
         for warning in prepared.warnings:
             progress.say(f"Warning: {warning}")
-        model = fit(prepared, progress)
+        model = fitting.result().fit(prepared, progress)
     _warn(model.summary.warnings)  # again, where a long run's output can't bury them
     if out is not None:
         model.save(out)
@@ -78,10 +83,10 @@ def init(
         check_writable(Path(out))
         if Path(out).exists():
             raise InputError(f"{out} exists, and may hold your edits. Remove it, or choose another --out.")
-    with _preparing(full, data, valid, test, verbose) as (prepared, _):
-        given = {"data.train": data, "data.valid": valid, "data.test": test}
-        paths = {key: _patterns(each) for key, each in given.items() if each is not None}
-        complete = build_spec(prepared.spec, paths)
+    with _running(verbose) as progress:
+        prepared = _prepare(full, data, valid, test, progress)
+    given = {"data.train": data, "data.valid": valid, "data.test": test}
+    complete = build_spec(prepared.spec, {key: _patterns(each) for key, each in given.items() if each is not None})
     _warn(prepared.warnings)
     if out is not None:
         with publishing(Path(out)) as draft:
@@ -90,8 +95,10 @@ def init(
     return complete
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike) -> "Model":
     """Open a model folder."""
+    from widedeep.model.model import Model
+
     return Model(store.load(Path(path)))
 
 
@@ -111,15 +118,17 @@ def _spec(
 
 
 @contextmanager
-def _preparing(
-    spec: Spec, data: DataLike, valid: DataLike, test: DataLike, verbose: bool
-) -> Iterator[tuple[Prepared, Progress]]:
+def _running(verbose: bool) -> Iterator[Progress]:
     # NumPy's products are small here, and its idle BLAS threads would spin on the cores that the step needs.
     with threadpool_limits(1, "blas"), ConsoleProgress() if verbose else Progress() as progress:
-        prepared = prepare(spec, data, valid, test)
-        for line in describe(prepared):
-            progress.say(line)
-        yield prepared, progress
+        yield progress
+
+
+def _prepare(spec: Spec, data: DataLike, valid: DataLike, test: DataLike, progress: Progress) -> Prepared:
+    prepared = prepare(spec, data, valid, test)
+    for line in describe(prepared):
+        progress.say(line)
+    return prepared
 
 
 def _warn(warnings: list[str]) -> None:

@@ -1,5 +1,6 @@
 """The `widedeep` command. Each subcommand only parses, makes a Python call, and prints."""
 
+import atexit
 import gc
 import json
 import logging
@@ -121,6 +122,7 @@ def predict(
 
 def main() -> None:
     gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that imports do
+    atexit.register(gc.freeze)  # and a last collection of all that JAX made would delay the exit
     app(prog_name="widedeep")
 
 

@@ -6,8 +6,8 @@ from rich import progress as bars
 from rich.console import Console
 
 from widedeep.errors import printable
-from widedeep.training.loop import Progress
 from widedeep.training.metrics import HEADLINE
+from widedeep.training.progress import Progress
 
 
 class ConsoleProgress(Progress):

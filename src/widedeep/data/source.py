@@ -3,13 +3,14 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import pyarrow as pa
 
 from widedeep.errors import InputError, listing, suggestion
 
 
+@lru_cache(maxsize=1 << 14)
 def name_key(name: str) -> str:
     """A column name without the differences that retyping it makes: case, padding, and `_` for a space."""
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()

@@ -83,7 +83,7 @@ class Layout:
                     (self.values, k * RAMP + mean, -mean, RAMP - mean, False) for k, mean in enumerate(each.means)
                 ]
             self.values += each.stored
-        self.values, self.units = round_up(self.values, 16, 128), round_up(len(columns), 16, 32)
+        self.values, self.units = round_up(self.values, 8, 16), round_up(len(columns), 8, 16)
         if self._roomy:
             self.values, self.units = round_up(self.values, 64), -(-self.units // 64) * 64
         padded = np.array(columns + [(0, 0, 0, 0, False)] * (self.units - len(columns)))
@@ -95,7 +95,7 @@ class Layout:
         if self._roomy:
             columns = round_up(len(singles), 4 if dimension else 32)
         else:
-            columns = len(singles) if dimension else round_up(len(singles), 8, 32)
+            columns = len(singles) if dimension else round_up(len(singles), 8, 16)
         for first, members in (0, singles), (columns, lists):
             for column, each in enumerate(members):
                 start = self.units + (first + column) * (dimension or 0)

@@ -18,8 +18,9 @@ from widedeep.network.inference import compute_logits
 from widedeep.network.naming import by_name
 from widedeep.spec import build_spec
 from widedeep.training.feed import Feed
-from widedeep.training.loop import Progress, Run, run_epochs
+from widedeep.training.loop import Run, run_epochs
 from widedeep.training.metrics import Metrics
+from widedeep.training.progress import Progress
 from widedeep.training.state import State
 
 
@@ -33,8 +34,10 @@ def fit(prepared: Prepared, progress: Progress) -> Model:
 
     rows = prepared.train
     if training.refit and rows is not prepared.rows:
-        rows = prepared.rows
-        encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress)
+        # Memorising ids sets in suddenly, and not at the same epoch in every run. With no rows left to
+        # validate on, its sign is a training loss well below the one at which the first run was best.
+        rows, least_loss = prepared.rows, 0.97 * history[run.epoch - 1]["train_loss"]
+        encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress, least_loss)
 
     fingerprints, warnings = _fingerprints(encoder, prepared.rows), list(prepared.warnings)
     given = prepared.valid if prepared.train is prepared.rows else None
@@ -50,12 +53,16 @@ def fit(prepared: Prepared, progress: Progress) -> Model:
 
 
 def _train(
-    prepared: Prepared, rows: Rows, valid: Rows | None, epochs: int, title: str, progress: Progress
+    prepared: Prepared,
+    rows: Rows,
+    valid: Rows | None,
+    epochs: int,
+    title: str,
+    progress: Progress,
+    least_loss: float = 0,
 ) -> tuple[Encoder, Run]:
-    spec, label = (
-        build_spec(prepared.spec, dict.fromkeys(["data.train", "data.valid", "data.test"], ())),
-        prepared.label,
-    )
+    label = prepared.label
+    spec = build_spec(prepared.spec, {"data.train": (), "data.valid": (), "data.test": ()})  # a model holds no path
     assert spec.training.batch_size
     rows = rows.in_folds(spec.training.seed)
     encoder = Encoder(spec, label).fit(rows)
@@ -78,7 +85,7 @@ def _train(
 
     state = State.start(initial_weights(network.architecture, encoder), spec)
     progress.start(title, epochs, feed.steps)
-    return encoder, run_epochs(network, spec, state, feed, epochs, validate, progress)
+    return encoder, run_epochs(network, spec, state, feed, epochs, validate, progress, least_loss)
 
 
 def _fingerprints(encoder: Encoder, rows: Rows) -> np.ndarray:

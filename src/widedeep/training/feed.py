@@ -84,10 +84,10 @@ class Feed:
             )
             ids = np.concatenate([single, items], axis=1, dtype=np.intp)
             ids[1:] += np.arange(1, steps)[:, None] * table.rows
-            ids, places = ids.ravel(), counting[: ids.size]
-            positions[ids] = places  # of the places that hold an id, one is left standing
-            standing = np.flatnonzero(positions.take(ids, mode="clip") == places)
-            for distinct in np.split(ids[standing], np.searchsorted(standing, np.arange(1, steps) * per_step)):
+            ids = ids.ravel()
+            stretches = _distinct(ids, positions, counting[: len(ids)])
+            ends = np.searchsorted(stretches, np.arange(1, steps) * table.rows)
+            for distinct in np.split(stretches, ends):
                 positions[distinct] = counting[: len(distinct)]
                 found.append(distinct - len(found) % together * table.rows)
             renumbered = positions.take(ids, mode="clip").reshape(steps, -1)
@@ -100,3 +100,13 @@ class Feed:
         for step, distinct in enumerate(found):
             touched[step, : len(distinct)] = distinct
         return touched
+
+
+def _distinct(ids: np.ndarray, scratch: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Sorted, if `scratch` is short enough to scan. Otherwise in the order of `ids`, at a cost that follows them."""
+    if len(scratch) <= max(SCRATCH_ROWS, 8 * len(ids)):
+        met = np.zeros(len(scratch), bool)
+        met[ids] = True
+        return np.flatnonzero(met)
+    scratch[ids] = places  # of the places that hold an id, one is left standing
+    return ids[np.flatnonzero(scratch.take(ids, mode="clip") == places)]

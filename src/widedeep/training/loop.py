@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,28 +12,12 @@ from widedeep.network.architecture import Network, Weights
 from widedeep.spec import Spec
 from widedeep.training.feed import Examples, Feed
 from widedeep.training.metrics import Metrics
+from widedeep.training.progress import Progress
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import train_steps
 
 BLOWN_UP = 1000
 """A run has diverged when its loss is this many times an untrained model's."""
-
-
-class Progress:
-    """Hears how a run is going. This one says nothing."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None: ...
-
-    def say(self, line: str) -> None: ...
-
-    def start(self, title: str, epochs: int, steps: int) -> None: ...
-
-    def advance(self, steps: int) -> None: ...
-
-    def epoch(self, record: dict[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -52,20 +36,29 @@ def run_epochs(
     epochs: int,
     validate: Callable[[Weights], Metrics] | None,
     progress: Progress,
+    least_loss: float = 0,
 ) -> Run:
+    """Without `validate`, an epoch whose training loss is below `least_loss` is undone, and ends the run."""
     trainer, history = _Trainer(network, spec, state), []
     best_loss, best_epoch = np.inf, 0
     for epoch, stacks in enumerate(feed.epochs(spec.training.seed, epochs), start=1):
         record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, epoch, progress)}
         if validate:
             record["valid"] = validate(trainer.state.scoring_weights)
-            if record["valid"]["average_loss"] < best_loss:
-                best_loss, best_epoch, state = record["valid"]["average_loss"], epoch, trainer.snapshot()
         history.append(record)
         progress.epoch(record)
-        if best_epoch and epoch - best_epoch >= (spec.training.patience or epochs):
+        if validate:
+            if record["valid"]["average_loss"] < best_loss:
+                best_loss, best_epoch, state = record["valid"]["average_loss"], epoch, trainer.snapshot()
+            elif epoch - best_epoch >= (spec.training.patience or epochs):
+                break
+        elif best_epoch and record["train_loss"] < least_loss:
             break
-    return Run(state, best_epoch, history) if best_epoch else Run(trainer.snapshot(), epochs, history)
+        elif least_loss or epoch == epochs:
+            best_epoch, state = epoch, trainer.snapshot()
+    if not best_epoch:
+        raise trainer.diverged("No epoch had a finite validation loss")
+    return Run(state, best_epoch, history)
 
 
 class _Trainer:
@@ -82,7 +75,7 @@ class _Trainer:
                 self._first_loss = losses[0] / (masses[0] or 1)
             loss = losses.sum() / (masses.sum() or 1)
             if not loss <= BLOWN_UP * max(self._first_loss, 1):
-                raise self._diverged(f"In epoch {number} the loss reached {loss:.3g}, from {self._first_loss:.3g}")
+                raise self.diverged(f"In epoch {number} the loss reached {loss:.3g}, from {self._first_loss:.3g}")
             total, mass = total + losses.sum(), mass + masses.sum()
             progress.advance(len(losses))
         return float(total / (mass or 1))
@@ -102,10 +95,10 @@ class _Trainer:
         state = jax.tree.map(np.array, self.state)
         for name, weight in state.weights.items():
             if not np.isfinite(weight).all():
-                raise self._diverged(f"By step {state.step} the weights {name!r} were no longer finite")
+                raise self.diverged(f"By step {state.step} the weights {name!r} were no longer finite")
         return state
 
-    def _diverged(self, symptom: str) -> DivergedError:
+    def diverged(self, symptom: str) -> DivergedError:
         rates = ", ".join(
             f"{group}.optimizer.rate = {getattr(self._spec, group).optimizer.rate:g}"
             for group in ("wide", "embeddings", "deep")
