@@ -56,6 +56,7 @@ def test_kinds_of_columns(random):
             "price": drawn(["1.5", "2", "?", "30.25"]),
             "count": drawn(range(300)),
             "itemId": drawn(range(300)),
+            "visitor": drawn([2**60, 2**60 + 1]),
             "zone": drawn(["007", "010", "12"]),
             "diagnosis": drawn([*map(str, range(200)), *(f"V{k}" for k in range(10))]),
             "colour": drawn(["Red", "red", "Blue"]),
@@ -93,6 +94,7 @@ def test_kinds_of_columns(random):
     assert [features[name].separator for name in ("genres", "topics", "place")] == ["|", ",", None]
     assert [features[name].ignore_case for name in ("colour", "tier", "system")] == [True] * 3
     assert [features[name].ignore_case for name in ("short", "user")] == [False] * 2
+    assert features["visitor"].kind == "category"
     assert (features["day_instant"].kind, features["band"].kind) == ("number", "category")
     assert {name for name in features if name.startswith("when")} == {
         "when_instant",

@@ -1,4 +1,4 @@
-"""Write a synthetic click log as CSV: `click`, 13 counts with gaps (i1...) and 26 long-tailed ids (c1...).
+"""Write a synthetic click log as CSV: `click`, `day`, 13 counts with gaps (i1...) and 26 long-tailed ids (c1...).
 
 Each id nudges the odds of a click, and so do three pairs of ids: c7 with c8, c9 with c12, and c10
 with c14. Every day is drawn from the same world. The log is for timing, and for checking that the
@@ -30,7 +30,7 @@ def draw_day(rows, day):
         logits = -1.5 + sum(effect[column] for effect, column in zip(effects, ids, strict=True))
         logits += sum(effect[ids[a - 1], ids[b - 1]] for (a, b), effect in pair_effects.items())
         logits += sum(0.2 * np.cos(2 * np.log1p(column)) for column in counts[:6])
-        columns = {"click": (today.logistic(size=n) < logits).astype(np.int8)}
+        columns = {"click": (today.logistic(size=n) < logits).astype(np.int8), "day": np.full(n, day)}
         columns |= {f"i{k + 1}": pa.array(c, mask=today.random(n) < 0.02 * (k % 4)) for k, c in enumerate(counts)}
         columns |= {
             f"c{k + 1}": pa.array(names[k][c], mask=today.random(n) < 0.1 * (k > 20)) for k, c in enumerate(ids)

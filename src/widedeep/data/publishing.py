@@ -12,7 +12,7 @@ from widedeep.errors import InputError
 
 def check_writable(path: Path) -> Path:
     """Refuse a path that can't be written before any work is done for it. Returns its nearest existing parent."""
-    parent = next(parent for parent in path.resolve().parents if parent.exists())
+    parent = next((parent for parent in path.resolve().parents if parent.exists()), path)
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Can't write {path}: {parent} isn't a folder that you may write to. Choose another --out.")
     return parent

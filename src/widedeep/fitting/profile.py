@@ -61,9 +61,9 @@ class Profile:
 
     @cached_property
     def is_number(self) -> bool:
-        if not self.is_text:
-            kind = self.cells.type
-            tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration
+        kind = self.cells.type
+        if not (self.is_text or pa.types.is_integer(kind)):
+            tests = pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration
             return any(test(kind) for test in tests)
         text, counts = self._text
         # Words, ids too long for a float, and codes such as 007.
@@ -103,7 +103,7 @@ class Profile:
             values = parse_numbers(pc.if_else(readable_as_numbers(text)[mark], text, None), mark)[codes]
         else:
             values = parse_numbers(cells, None)
-        return values[np.isfinite(values)]
+        return values[np.abs(values) <= np.finfo(np.float32).max]
 
     def times(self) -> np.ndarray:
         if not self.is_text:

@@ -10,7 +10,7 @@ from widedeep.data.encoded import SMALL_BATCH, Batch, Encoded, Lookups, round_up
 from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
 
-STEPS_A_CALL = 32
+STEPS_A_CALL = 128
 ROWS_A_CALL = 1 << 16
 SCRATCH_ROWS = 1 << 16
 
@@ -34,7 +34,7 @@ class Feed:
         self._targets, self._weights = (np.append(column, 0).astype(np.float32) for column in (targets, weights))
         self._batch_size = min(batch_size, round_up(encoded.rows, 32))
         self.steps = -(-encoded.rows // batch_size)
-        self._stacked = max(1, min(STEPS_A_CALL, ROWS_A_CALL // self._batch_size))
+        self._stacked = max(1, min(STEPS_A_CALL, round_up(self.steps, 32), ROWS_A_CALL // self._batch_size))
         # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
         self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
         self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}
