@@ -10,6 +10,7 @@ from widedeep.data.blocks import Reading, read_blocks
 from widedeep.data.opening import open_sources
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.prepare import prepare
+from widedeep.fitting.survey import Inputs
 from widedeep.spec import Format, build_spec
 
 ROOT = Path(__file__).parents[1]
@@ -51,7 +52,7 @@ def with_labels(columns):
 def fitted(features, columns, **settings):
     """An encoder fitted on these columns, and the block of their rows as new rows."""
     spec = build_spec({"label": "y", "features": features}, {"training.validation": 0} | settings)
-    prepared = prepare(spec, with_labels(columns))
+    prepared = prepare(spec, Inputs(with_labels(columns)))
     return Encoder(prepared.spec, prepared.label).fit(prepared.rows.in_folds(0)), prepared.rows.blocks[0]
 
 

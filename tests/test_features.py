@@ -29,6 +29,14 @@ EXAMPLES = [
     {"kind": "cross", "of": ["tags", "tags"], "hash_buckets": 50},
     {"kind": "tally", "of": ["user_id"]},
     {"kind": "tally", "of": ["tags", "age"]},
+    {**TAGS, "column": "user_id", "shares": "user_id", "length": True},
+    {"kind": "match", "of": ["tags", "city"]},
+]
+TIMED = [
+    {"kind": "tally", "of": ["user_id", "tags"], "actions": ["spent"], "windows": [30]},
+    {"kind": "recent", "of": "city", "by": "user_id", "wide": True},
+    {"kind": "recent", "of": "tags", "by": ["user_id", "city"], "deep": "indicator"},
+    {"kind": "number", "column": "seen", "date_part": "age"},
 ]
 
 
@@ -46,17 +54,17 @@ def encoded(options, values, new=None):
 
 
 def test_every_kind_has_an_example():
-    assert {options["kind"] for options in EXAMPLES} == set(KINDS)
+    assert {options["kind"] for options in EXAMPLES + TIMED} == set(KINDS)
 
 
-@pytest.mark.parametrize("options", EXAMPLES, ids=lambda options: options["kind"])
+@pytest.mark.parametrize("options", EXAMPLES + TIMED, ids=lambda options: options["kind"])
 def test_contract(options):
-    columns = dict(shoppers(400).items())
-    encoder, block = fitted({"it": options, "tags": TAGS, "age": {"kind": "number"}}, columns)
+    columns, log = dict(shoppers(400).items()), {"time": "seen"} if options in TIMED else {}
+    encoder, block = fitted({"it": options, "tags": TAGS, "age": {"kind": "number"}}, columns, log=log)
     feature = encoder.features["it"]
 
     strangers = {"age": [None, 1e30], "spent": [None, -np.inf], "city": [None, "Nome"], "user_id": [None, 999]}
-    strangers |= {"tags": [None, "z|a|a"], "seen": [None, "1900-01-01"]}
+    strangers |= {"tags": [None, "z|a|a"], "seen": ["2099-01-01" if log else None, "1900-01-01"]}
     for rows in block, block_of(encoder, strangers):
         for each, values in zip(feature.inputs(), feature.encode(rows), strict=True):
             if isinstance(each, Dense):

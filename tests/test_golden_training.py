@@ -8,10 +8,10 @@ from tables import block_of, cases, fitted, golden
 from test_golden_optimizers import translated
 
 from widedeep.network.architecture import Network
-from widedeep.network.inference import compute_logits
+from widedeep.network.inference import Loaded, compute_logits
 from widedeep.network.naming import by_name, packed
 from widedeep.spec import Adagrad, Ftrl
-from widedeep.training.feed import Feed
+from widedeep.training.feed import Feed, Lesson
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import train_steps
 
@@ -66,12 +66,14 @@ def take_steps(case, steps, scale=1):
     weights = np.array(columns["weight"]) if case["use_example_weights"] else np.ones(encoded.rows)
     if scale == 1 and case["loss_reduction"] != "sum":  # a batch's mean is its sum with each weight over the rows
         weights = weights / np.repeat(sizes, sizes)
-    feed = Feed(encoded, np.array(columns[case["label"]]), weights, network.architecture.tables, BATCH)
+    feed = Feed(
+        Lesson(encoded, np.array(columns[case["label"]]), weights, 0 * weights), network.architecture.tables, BATCH
+    )
     plan, dials = plan_and_dials(network, encoder.spec)
     for number, expected in enumerate(case["steps"][:steps]):
         rows = np.minimum(np.arange(number * BATCH, (number + 1) * BATCH), encoded.rows)
         if not case["batch_norm"]:
-            logits = compute_logits(network, state.weights, encoded)[rows[: sizes[number]]]
+            logits = compute_logits(Loaded.of(network, state.weights), encoded)[rows[: sizes[number]]]
             assert_allclose(logits, expected["logits"], atol=1e-5)
         state, losses = train_steps(plan, dials, state, *feed.stack(rows[None]))
         assert_allclose(losses[0] / scale, expected["loss"], rtol=1e-5, atol=1e-5)
@@ -96,7 +98,7 @@ def test_ten_steps_follow_the_estimator(case):
             assert_allclose(ours[name], expected, rtol=1e-5, atol=1e-5, err_msg=name)
 
     held_out = encoder.encode([block_of(encoder, data["holdout"])])
-    assert_allclose(compute_logits(network, state.weights, held_out), case["holdout_logits"], atol=1e-5)
+    assert_allclose(compute_logits(Loaded.of(network, state.weights), held_out), case["holdout_logits"], atol=1e-5)
 
 
 def test_the_documented_conversion_of_tensorflow_settings():

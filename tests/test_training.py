@@ -13,7 +13,7 @@ from tables import QUICK, fitted, scores, shoppers
 import widedeep
 from widedeep.fitting import fit
 from widedeep.network.architecture import Network, initial_weights
-from widedeep.training.feed import Feed
+from widedeep.training.feed import Feed, Lesson
 from widedeep.training.loop import run_epochs
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import _random_bits, train_steps
@@ -148,7 +148,9 @@ def parts():
     optimizers = {"wide.optimizer": "adamw", "embeddings.optimizer": "adamw"}
     encoder, block = fitted(features, {"a": np.arange(64) % 9}, **optimizers)
     network = Network.of(encoder)
-    feed = Feed(encoder.encode([block]), np.arange(64) % 2, np.ones(64), network.architecture.tables, 16)
+    feed = Feed(
+        Lesson(encoder.encode([block]), np.arange(64) % 2, np.ones(64), np.zeros(64)), network.architecture.tables, 16
+    )
     state = State.start(initial_weights(network.architecture, encoder), encoder.spec)
     return *plan_and_dials(network, encoder.spec), state, *next(feed.epoch(0, 1))
 
@@ -173,7 +175,9 @@ def test_the_feed_gives_each_row_once_with_its_own_ids(buckets):
     columns = {"a": random.integers(0, 99, 500), "b": [list(range(k)) for k in random.integers(0, 40, 500)]}
     encoder, block = fitted({name: CATEGORY | {"hash_buckets": buckets} for name in columns}, columns)
     encoded, seen = encoder.encode([block]), []
-    for examples, count in Feed(encoded, np.arange(500), np.ones(500), encoder.layout.tables, 12).epoch(0, 1):
+    for examples, count in Feed(
+        Lesson(encoded, np.arange(500), np.ones(500), np.zeros(500)), encoder.layout.tables, 12
+    ).epoch(0, 1):
         for step in range(count):
             rows = np.where(examples.present[step, :, 0], examples.targets[step], 500).astype(int)
             seen += rows[rows < 500].tolist()

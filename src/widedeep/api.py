@@ -17,6 +17,7 @@ from widedeep.data.publishing import check_writable, publishing
 from widedeep.errors import InputError
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
+from widedeep.fitting.survey import Inputs
 from widedeep.model import store
 from widedeep.spec import Spec, SpecLike, build_spec
 from widedeep.spec.writing import to_toml
@@ -37,6 +38,8 @@ def train(
     *,
     valid: DataLike = None,
     test: DataLike = None,
+    tables: Mapping[str, DataLike] | None = None,
+    events: Mapping[str, DataLike] | None = None,
     out: PathLike | None = None,
     task: str | None = None,
     positive: Any = None,
@@ -50,13 +53,14 @@ def train(
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
     has dotted keys, such as `{"training.epochs": 3}`. What is left open is inferred from the data.
+    `tables` and `events` give the data of the spec's side tables and event tables, by name.
     """
     full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
     if out is not None:
         store.check_destination(Path(out))
     with _running(verbose) as progress, ThreadPoolExecutor(1) as background:
         fitting = background.submit(import_module, "widedeep.fitting.fit")  # JAX loads while the data is read
-        prepared = _prepare(full, data, valid, test, progress)
+        prepared = _prepare(full, Inputs(data, valid, test, tables or {}, events or {}), progress)
         for warning in prepared.warnings:
             progress.say(f"Warning: {warning}")
         model = fitting.result().fit(prepared, progress)
@@ -73,6 +77,8 @@ def init(
     *,
     valid: DataLike = None,
     test: DataLike = None,
+    tables: Mapping[str, DataLike] | None = None,
+    events: Mapping[str, DataLike] | None = None,
     out: PathLike | None = None,
     verbose: bool = True,
     **overrides: Any,
@@ -84,8 +90,10 @@ def init(
         if Path(out).exists():
             raise InputError(f"{out} exists, and may hold your edits. Remove it, or choose another --out.")
     with _running(verbose) as progress:
-        prepared = _prepare(full, data, valid, test, progress)
+        prepared = _prepare(full, Inputs(data, valid, test, tables or {}, events or {}), progress)
     given = {"data.train": data, "data.valid": valid, "data.test": test}
+    for kind, named in ("tables", tables), ("events", events):
+        given |= {f'{kind}."{name}".data': each for name, each in (named or {}).items()}
     complete = build_spec(prepared.spec, {key: _patterns(each) for key, each in given.items() if each is not None})
     _warn(prepared.warnings)
     if out is not None:
@@ -124,8 +132,8 @@ def _running(verbose: bool) -> Iterator[Progress]:
         yield progress
 
 
-def _prepare(spec: Spec, data: DataLike, valid: DataLike, test: DataLike, progress: Progress) -> Prepared:
-    prepared = prepare(spec, data, valid, test)
+def _prepare(spec: Spec, inputs: Inputs, progress: Progress) -> Prepared:
+    prepared = prepare(spec, inputs)
     for line in describe(prepared):
         progress.say(line)
     return prepared

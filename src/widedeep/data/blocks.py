@@ -1,8 +1,8 @@
 """Blocks of parsed columns: the one form in which rows reach the features, in training and in scoring."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,15 @@ class Reading:
     def parse(self, cells: pa.Array, convention: Convention) -> Any:
         return cells
 
+    @property
+    def stored(self) -> str:
+        """The name under which a table keeps `cells`."""
+        return self.column
+
+    def cells(self, parsed: Any) -> pa.Array:
+        """Typed cells that parse to the same again, whatever the conventions of the file that they came from."""
+        return parsed
+
 
 @dataclass(frozen=True)
 class AsNumbers(Reading):
@@ -37,11 +46,30 @@ class AsNumbers(Reading):
         with np.errstate(over="ignore"):
             return parse_numbers(cells, convention.decimal).astype(np.float32)
 
+    @property
+    def stored(self) -> str:
+        return f"{self.column}/number"
+
+    def cells(self, parsed: np.ndarray) -> pa.Array:
+        return pa.array(parsed)
+
 
 @dataclass(frozen=True)
 class AsTimes(Reading):
+    # However a table writes its times, they are the same seconds once parsed.
+    zone: str = field(default="UTC", compare=False)
+    unit: str | None = field(default=None, compare=False)
+
     def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
-        return parse_times(cells, convention.day_first)
+        return parse_times(cells, convention.day_first, self.zone, self.unit)
+
+    @property
+    def stored(self) -> str:
+        return f"{self.column}/time"
+
+    def cells(self, parsed: np.ndarray) -> pa.Array:
+        microseconds = pa.array(np.nan_to_num(parsed * 1e6).round().astype(np.int64), mask=np.isnan(parsed))
+        return microseconds.cast(pa.timestamp("us", "UTC"))
 
 
 @dataclass(frozen=True)
@@ -52,6 +80,22 @@ class AsKeys(Reading):
     def parse(self, cells: pa.Array, convention: Convention) -> Keys:
         return parse_keys(cells, self.ignore_case, self.separator)
 
+    @property
+    def stored(self) -> str:
+        return f"{self.column}/key{self.separator or ''}"
+
+    def cells(self, parsed: Keys) -> pa.Array:
+        names = parsed.spell(parsed.codes)[0]
+        return names if parsed.offsets is None else pa.LargeListArray.from_arrays(parsed.offsets, names)
+
+
+class Side(NamedTuple):
+    """More columns for a block, held in another: a side table's, or the users' in a block of users by items."""
+
+    block: "Block"
+    rows: np.ndarray
+    """For each row, its position there."""
+
 
 @dataclass(frozen=True)
 class Block:
@@ -60,25 +104,56 @@ class Block:
     folds: np.ndarray | None = None
     """Set for training rows only: the fold that each is in, and whose labels it must not see."""
     shown: Convention = Convention()  # noqa: RUF009 (it is immutable)
+    sides: tuple[Side, ...] = ()
+    file: int = 0
+    """Which of the sources that were read together it is from."""
+
+    def __contains__(self, reading: Reading) -> bool:
+        return reading in self.columns or any(reading in side.block for side in self.sides)
 
     def __getitem__(self, reading: Reading) -> Any:
+        if side := self._side(reading):
+            return _taken(side.block[reading], side.rows)
         return self.columns[reading]
 
+    def _side(self, reading: Reading) -> Side | None:
+        return None if reading in self.columns else next((side for side in self.sides if reading in side.block), None)
+
+    def origin(self, readings: Sequence[Reading]) -> Side | None:
+        """The side that holds all these readings in fewer rows, if one does. Work on them is best done there."""
+        first, *others = map(self._side, readings)
+        if first and first.block.rows < self.rows and all(side is first for side in others):
+            return first
+        return None
+
     def take(self, rows: np.ndarray) -> "Block":
-        columns = {reading: column[rows] for reading, column in self.columns.items()}
-        return replace(self, rows=len(rows), columns=columns, folds=None if self.folds is None else self.folds[rows])
+        return replace(
+            self,
+            rows=len(rows),
+            columns={reading: _taken(column, rows) for reading, column in self.columns.items()},
+            folds=None if self.folds is None else self.folds[rows],
+            sides=tuple(Side(side.block, side.rows[rows]) for side in self.sides),
+        )
+
+
+def _taken(column: Any, rows: np.ndarray) -> Any:
+    return column.take(rows) if isinstance(column, pa.Array) else column[rows]
 
 
 def read_blocks(
-    sources: Sequence[Source], readings: Iterable[Reading], format: Format, usual: Convention | None = None
+    sources: Sequence[Source],
+    readings: Iterable[Reading],
+    format: Format,
+    usual: Convention | None = None,
+    rows: int = 0,
 ) -> Iterator[Block]:
-    """`usual` is what the training files showed."""
+    """`usual` is what the training files showed. `rows` overrules the size of a block."""
     readings = list(dict.fromkeys(readings))
     columns = list(dict.fromkeys(reading.column for reading in readings))
-    for source in sources:
+    for file, source in enumerate(sources):
         first_row, conventions = 0, Conventions(format, usual or Convention())
-        for table in ahead(source.tables(columns, block_rows(len(columns)))):
-            yield _parse(table, readings, conventions, source, first_row)
+        for table in ahead(source.tables(columns, rows or block_rows(len(columns)))):
+            yield replace(parse_table(table, readings, conventions, source, first_row), file=file)
             first_row += table.num_rows
 
 
@@ -86,10 +161,11 @@ def block_rows(columns: int) -> int:
     return max(1024, min(BLOCK_ROWS, BLOCK_CELLS // columns))
 
 
-def _parse(
+def parse_table(
     table: pa.Table, readings: Sequence[Reading], conventions: Conventions, source: Source, first_row: int
 ) -> Block:
-    cells = dict(zip(table.column_names, in_parallel(plain, table.columns, table.num_rows), strict=True))
+    names = list(dict.fromkeys(reading.column for reading in readings))
+    cells = dict(zip(names, in_parallel(plain, table.select(names).columns, table.num_rows), strict=True))
     conventions.observe(
         numbers=(cells[reading.column] for reading in readings if isinstance(reading, AsNumbers)),
         dates={reading.column: cells[reading.column] for reading in readings if isinstance(reading, AsTimes)},

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data.cells import CellError, cast, distinct_text, is_list, matches, plain, refuse
-from widedeep.data.ragged import offsets_of, take_lists
+from widedeep.data.ragged import offsets_of, rows_of, take_lists
 
 EMPTY = np.uint64(farmhash.Fingerprint64(""))
 MAX_LIST_LENGTH = 100_000
@@ -32,14 +32,29 @@ class Keys:
         return len(self.codes) if self.offsets is None else len(self.offsets) - 1
 
     def __getitem__(self, rows: np.ndarray) -> "Keys":
-        if self.offsets is None:
-            return replace(self, codes=self.codes[rows])
-        positions, offsets = take_lists(self.offsets, rows)
-        return replace(self, codes=self.codes[positions], offsets=offsets)
+        positions, offsets = (rows, None) if self.offsets is None else take_lists(self.offsets, rows)
+        return replace(self, codes=self.codes[positions], offsets=offsets).compact()
+
+    def compact(self) -> "Keys":
+        """Without the keys that no code points to, if those are most: a few rows of a large table cost little."""
+        if len(self.distinct) <= 2 * len(self.codes) + 256:
+            return self
+        used, codes = np.unique(self.codes, return_inverse=True)
+        names = None if self.names is None else self.names.take(used)
+        return Keys(codes.astype(np.int32), self.distinct[used], names, self.offsets)
 
     @property
     def flat(self) -> np.ndarray:
         return self.distinct[self.codes]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The row that each value is in."""
+        return np.arange(len(self.codes)) if self.offsets is None else rows_of(self.offsets)
+
+    def empty(self) -> np.ndarray:
+        """Which of `distinct` come from an empty cell."""
+        return self.distinct == EMPTY
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.distinct))

@@ -21,21 +21,15 @@ UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".feather"}
 
 
 def open_sources(data: DataLike, format: Format, expected: Sequence[str], optional: Sequence[str] = ()) -> list[Source]:
-    """Open the data and check that every part of it has the `expected` columns."""
-    sources: list[Source]
+    """The `expected` columns identify a header. A file that has none may lack the `optional` ones."""
     if (paths := paths_in(data)) is not None:
-        sources = [_open_file(path, format, expected, optional) for path in paths]
-    elif isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or _all(data, Mapping):
-        sources = [Frame(data)]
-    else:
-        raise InputError(
-            f"Can't read rows from this {type(data).__name__}. Pass paths; a pandas, Polars or Arrow table; "
-            "a dictionary of columns; or a list of dictionaries. A lazy frame must be collected first."
-        )
-    for source in sources:
-        for column in expected:
-            source.find(column)
-    return sources
+        return [_open_file(path, format, expected, optional) for path in paths]
+    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or _all(data, Mapping):
+        return [Frame(data)]
+    raise InputError(
+        f"Can't read rows from this {type(data).__name__}. Pass paths; a pandas, Polars or Arrow table; "
+        "a dictionary of columns; or a list of dictionaries. A lazy frame must be collected first."
+    )
 
 
 def paths_in(data: DataLike) -> list[Path] | None:

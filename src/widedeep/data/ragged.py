@@ -16,7 +16,11 @@ def rows_of(offsets: np.ndarray) -> np.ndarray:
 
 def take_lists(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flat positions of these rows' values, and the offsets of the rows among them."""
-    starts = offsets[rows]
-    lengths = offsets[rows + 1] - starts
+    return take_slices(offsets[rows], offsets[rows + 1])
+
+
+def take_slices(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in these slices, end to end, and the offsets of the slices among them."""
+    lengths = stops - starts
     taken = offsets_of(lengths)
     return np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1]), taken

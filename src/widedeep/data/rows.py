@@ -4,13 +4,13 @@ Which rows are held out, sampled or put in a fold follows from the seed and the 
 alone, so it doesn't depend on the files' format or on how they were cut into blocks.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from widedeep.data.blocks import Block
+from widedeep.data.blocks import AsKeys, Block
 from widedeep.data.conventions import Convention
 from widedeep.data.hashing import mix
 from widedeep.data.scratch import Scratch
@@ -22,7 +22,7 @@ SAMPLE_ROWS = 200_000
 class Rows:
     def __init__(self, blocks: Iterable[Block], scratch: Scratch) -> None:
         self.scratch = scratch
-        self.blocks = [scratch.keep(block) for block in blocks if block.rows]
+        self.blocks = [replace(block, columns=scratch.keep(block.columns)) for block in blocks if block.rows]
 
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
@@ -37,16 +37,15 @@ class Rows:
         """What `read` gives for each block, end to end."""
         return np.concatenate([read(block) for block in self.blocks])
 
-    def split(self, share: float, seed: int) -> tuple["Rows", "Rows"]:
-        """The rest of the rows, and about this share of them."""
-        held = [draws % np.uint64(2**32) < share * 2**32 for draws in self._draws(seed, "split")]
-        return self._where([~mask for mask in held]), self._where(held)
+    def keys(self, column: str) -> np.ndarray:
+        """Each row's key in a column of ids."""
+        return self.column(lambda block: block[AsKeys(column)].flat)
 
     def in_folds(self, seed: int) -> "Rows":
         """The same rows, marked as training rows."""
+        folds = self._by_block((self._hashes(seed, "folds") % np.uint64(FOLDS)).astype(np.int8))
         folded = Rows([], self.scratch)
-        for block, draws in zip(self.blocks, self._draws(seed, "folds"), strict=True):
-            folded.blocks.append(replace(block, folds=(draws % np.uint64(FOLDS)).astype(np.int8)))
+        folded.blocks = [replace(block, folds=each) for block, each in zip(self.blocks, folds, strict=True)]
         return folded
 
     @cached_property
@@ -54,13 +53,22 @@ class Rows:
         """All rows, or about `SAMPLE_ROWS` from all over the data: enough for quantiles and for choices."""
         if len(self) <= SAMPLE_ROWS:
             return self
-        return self._where([draws % np.uint64(len(self)) < SAMPLE_ROWS for draws in self._draws(0, "sample")])
+        sample = self.where(self._hashes(0, "sample") % np.uint64(len(self)) < SAMPLE_ROWS)
+        sample.sample = sample  # it may be a little over the size, and mustn't be sampled again
+        return sample
 
-    def _where(self, masks: list[np.ndarray]) -> "Rows":
-        return Rows((b.take(np.flatnonzero(mask)) for b, mask in zip(self.blocks, masks, strict=True)), self.scratch)
+    def where(self, mask: np.ndarray) -> "Rows":
+        if mask.all():
+            return self
+        parts = zip(self.blocks, self._by_block(mask), strict=True)
+        return Rows((block.take(np.flatnonzero(part)) for block, part in parts), self.scratch)
 
-    def _draws(self, seed: int, purpose: str) -> Iterator[np.ndarray]:
-        start, state = 0, mix(seed, np.array([int.from_bytes(purpose.encode())]))
-        for block in self.blocks:
-            yield mix(state, np.arange(start, start + block.rows))
-            start += block.rows
+    def draws(self, seed: int, purpose: str) -> np.ndarray:
+        """A number from 0 to 1 for each row."""
+        return self._hashes(seed, purpose) % np.uint64(2**32) / 2**32
+
+    def _hashes(self, seed: int, purpose: str) -> np.ndarray:
+        return mix(mix(seed, np.array([int.from_bytes(purpose.encode())])), np.arange(len(self)))
+
+    def _by_block(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([block.rows for block in self.blocks])[:-1])

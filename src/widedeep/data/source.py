@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import pyarrow as pa
@@ -40,6 +40,11 @@ class Source(ABC):
         for position, name in enumerate(self.columns):
             positions.setdefault(name_key(name), []).append(position)
         return positions
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        renamed = {self.find(old): new for old, new in names.items()}
+        self.columns = [renamed.get(position, name) for position, name in enumerate(self.columns)]
+        self.__dict__.pop("_positions", None)
 
     def has(self, column: str) -> bool:
         return name_key(column) in self._positions

@@ -14,11 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data.cells import cast, distinct_text, is_missing_word, refuse
+from widedeep.data.numbers import plain_numbers
+from widedeep.data.zones import from_local
 
 DAY = 86_400
+UNITS = {"day": DAY, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_SIZES = {"day": (0, 1e5), "date": (1e7, 3e7), **{u: (1e8 / UNITS[u], 5e9 / UNITS[u]) for u in ("s", "ms", "us", "ns")}}
+"""The numbers that each unit is taken for: day numbers, `20220501`, and epoch times from 1973 to 2128."""
 _CELL = (
     r"^(?P<date>.*?)(?:(?:^|[t\s,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
-    r"\s*(?P<half>[ap]m)?\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    r"\s*(?P<half>[ap]m)?\s*(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _NOISE = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b|[-/.,\s]|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)"
@@ -28,12 +33,20 @@ _UNAMBIGUOUS += ["%Y %m", "%m %Y"]
 _FORMATS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
 
 
-def parse_times(cells: pa.Array, day_first: bool | None) -> np.ndarray:
-    """float64 seconds since 1970, with NaN for missing. A time with a zone is moved to UTC."""
+def parse_times(cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit: str | None = None) -> np.ndarray:
+    """float64 seconds since 1970 in UTC, with NaN for missing. A time that names no zone is in `zone`."""
     if isinstance(cells.type, pa.TimestampType) or pa.types.is_date(cells.type):
-        return cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
-    text, codes = distinct_text(cast(cells, pa.string(), "a date"))
-    seconds = read_both_ways(text)
+        values = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
+        return values if getattr(cells.type, "tz", None) else from_local(values, zone)
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return _from_numbers(cast(cells, pa.float64(), "a time").to_numpy(zero_copy_only=False), zone, unit)
+    cells = cast(cells, pa.string(), "a date")
+    if (numbers := plain_numbers(cells)) is not None:
+        return _from_numbers(numbers, zone, unit)
+    text, codes = distinct_text(cells)
+    if (numbers := plain_numbers(pc.if_else(is_missing_word(text), "", text))) is not None:
+        return _from_numbers(numbers[codes], zone, unit)
+    seconds = read_both_ways(text, zone)
     if day_first is None:
         first, second = seconds[True], seconds[False]
         refuse(
@@ -49,15 +62,40 @@ def parse_times(cells: pa.Array, day_first: bool | None) -> np.ndarray:
     return seconds[bool(day_first)][codes]
 
 
+def unit_of(numbers: np.ndarray) -> str | None:
+    """What times that are numbers count, told from the size of a typical one."""
+    typical = np.sort(numbers)[len(numbers) // 2]
+    return next((unit for unit, (low, high) in _SIZES.items() if low <= typical < high), None)
+
+
+def _from_numbers(numbers: np.ndarray, zone: str, unit: str | None) -> np.ndarray:
+    present = ~np.isnan(numbers)
+    refuse(np.isinf(numbers), "isn't a time. Correct the cell.")
+    if unit is None and present.any():
+        unit = unit_of(numbers[present])
+        low, high = _SIZES.get(unit or "", (0, 0))
+        refuse(
+            present & ~((low <= numbers) & (numbers < high)),
+            "has a size that doesn't show what it counts, or that differs from its column's other times. "
+            'Correct it, or name the unit, as in --set log.time_unit=s ("day", "s", "ms", "us" or "ns").',
+        )
+    if unit == "date":
+        dates, codes = np.unique(numbers, return_inverse=True)
+        local = np.array([_midnight(f"{date:.10g}", True) for date in dates])[codes]
+        refuse(present & np.isnan(local), "isn't a date such as 20240131. Correct it, or set log.time_unit.")
+        return from_local(local, zone)
+    return from_local(numbers * DAY, zone) if unit == "day" else numbers / round(1 / UNITS[unit or "s"])
+
+
 def shows_day_first(cells: pa.Array) -> bool | None:
     """Whether these dates put the day first, or None if none of them shows it."""
-    if not pa.types.is_string(cells.type):
+    if not pa.types.is_string(cells.type) or plain_numbers(cells) is not None:
         return None
     failures = {order: np.isnan(seconds).sum() for order, seconds in read_both_ways(distinct_text(cells)[0]).items()}
     return None if failures[True] == failures[False] else bool(failures[True] < failures[False])
 
 
-def read_both_ways(text: pa.Array) -> dict[bool, np.ndarray]:
+def read_both_ways(text: pa.Array, zone: str = "UTC") -> dict[bool, np.ndarray]:
     """Seconds since 1970 when read day first (True) and month first (False); NaN for what isn't a date."""
     year_first = pc.replace_substring_regex(
         pc.utf8_lower(text), r"^(.*) (\d+:[\d:]+(?: utc)?) (\d{4})$", r"\1 \3 \2"
@@ -72,11 +110,13 @@ def read_both_ways(text: pa.Array) -> dict[bool, np.ndarray]:
         return pc.equal(fields.field(name), value).to_numpy(zero_copy_only=False)
 
     hour = np.where(equals("half", ""), number("hour"), number("hour") % 12 + 12 * equals("half", "pm"))
-    zone = np.where(equals("sign", "-"), -1, 1) * (number("zone_hour") * 3600 + number("zone_minute") * 60)
-    clock = hour * 3600 + number("minute") * 60 + number("second") - zone
+    offset = np.where(equals("sign", "-"), -1, 1) * (number("zone_hour") * 3600 + number("zone_minute") * 60)
+    clock = hour * 3600 + number("minute") * 60 + number("second") - offset
     clock[equals("date", "") & equals("hour", "")] = np.nan
     dates, codes = distinct_text(fields.field("date"))
-    return {order: np.array([_midnight(d, order) for d in dates.to_pylist()])[codes] + clock for order in _FORMATS}
+    shown = {order: np.array([_midnight(d, order) for d in dates.to_pylist()])[codes] + clock for order in _FORMATS}
+    is_local = equals("sign", "") & equals("utc", "")
+    return {order: np.where(is_local, from_local(seconds, zone), seconds) for order, seconds in shown.items()}
 
 
 @lru_cache(maxsize=1 << 17)
@@ -92,7 +132,7 @@ def _midnight(date: str, day_first: bool) -> float:
 
 
 def date_part(seconds: np.ndarray, part: str) -> np.ndarray:
-    """One of `spec.features.DatePart`. Monday is weekday 0; the hour has a fraction."""
+    """A `spec.features.DatePart` of wall-clock seconds. Monday is weekday 0; the hour has a fraction."""
     if part == "instant":
         return seconds / DAY
     if part == "hour":

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.data.blocks import Block, Reading
+from widedeep.data.clock import Clock
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.features.label import Label
@@ -48,6 +49,12 @@ class Lookup:
     pooling: str = "sum"
     zeroed: int = 0
     """How many of the last embeddings start at zero, since training may never reach them."""
+    shared: str | None = None
+    """The name of another lookup, whose rows it reads."""
+
+    @property
+    def rows_name(self) -> str:
+        return self.shared or self.name
 
 
 class Ids(NamedTuple):
@@ -58,8 +65,8 @@ class Ids(NamedTuple):
 class Feature(ABC, Generic[OptionsT]):
     """All that a feature learns is in `state` and `spellings`, which are saved with the model."""
 
-    def __init__(self, name: str, options: OptionsT, parts: Sequence["Feature"] = ()) -> None:
-        self.name, self.options, self.parts = name, options, parts
+    def __init__(self, name: str, options: OptionsT, parts: Sequence["Feature"], clock: Clock) -> None:
+        self.name, self.options, self.parts, self.clock = name, options, parts, clock
         self.state: dict[str, np.ndarray] = {}
         self.spellings: list[pa.Array] = []
         """The text of each id of a learned vocabulary; one array for each crossed part."""

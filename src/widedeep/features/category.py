@@ -13,6 +13,7 @@ from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
+from widedeep.features.base import Dense, Feature, Ids, Lookup
 from widedeep.features.keyed import Counted, Keyed, count_keys
 from widedeep.features.label import Label
 
@@ -22,8 +23,24 @@ LEAST_MATCHED = 0.05
 class Category(Keyed[spec.Category]):
     @property
     def readings(self) -> list[Reading]:
-        options = self.options
-        return [AsKeys(options.column or self.name, bool(options.ignore_case), options.separator)]
+        return [AsKeys(self.options.column or self.name, bool(self.owner.options.ignore_case), self.options.separator)]
+
+    @property
+    def owner(self) -> "Category":
+        return Category.lending_to(self, self.parts[0]) if self.parts else self
+
+    @staticmethod
+    def lending_to(borrower: Feature, part: Feature) -> "Category":
+        if not isinstance(part, Category) or not (part.options.wide or part.options.deep != "none"):
+            raise InputError(
+                f"Feature {borrower.name!r} takes its ids from {part.name!r}, which has none. Name a category that "
+                "is on the wide half or the deep."
+            )
+        return part.owner
+
+    @property
+    def leaves(self) -> list[str]:
+        return [self.name]
 
     @property
     def listed(self) -> bool:
@@ -31,7 +48,22 @@ class Category(Keyed[spec.Category]):
 
     @property
     def trains_unknown(self) -> bool:
-        return super().trains_unknown and not self.options.vocabulary
+        return not (self.owner.options.hash_buckets or self.owner.options.vocabulary)
+
+    @property
+    def size(self) -> int:
+        return self.owner.size if self.parts else super().size
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        return self.owner.find(keys) if self.parts else super().find(keys)
+
+    def inputs(self) -> list[Dense | Lookup]:
+        return [*super().inputs(), *([Dense("length", 1)] if self.options.length else [])]
+
+    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+        if not self.options.length:
+            return super().encode(block)
+        return [*super().encode(block), np.log1p(np.bincount(self.own_keys(block).owners, minlength=block.rows)) - 1]
 
     def own_keys(self, block: Block) -> Keys:
         return block[self.readings[0]]
@@ -46,6 +78,8 @@ class Category(Keyed[spec.Category]):
         return replace(keys, distinct=ids.astype(np.uint64), names=names)
 
     def fit(self, rows: Rows, label: Label) -> None:
+        if self.parts:
+            return
         if not self.options.vocabulary:
             super().fit(rows, label)
             return

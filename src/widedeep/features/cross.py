@@ -25,6 +25,9 @@ class Crossed(Keys):
     parts: tuple[tuple[Keys, np.ndarray], ...] = ()
     """Each part, and the position in its `distinct` that each combination took."""
 
+    def empty(self) -> np.ndarray:
+        return np.any([part.empty()[codes] for part, codes in self.parts], axis=0)
+
     def spell(self, positions: np.ndarray) -> list[pa.Array]:
         return [names for part, codes in self.parts for names in part.spell(codes[positions])]
 

@@ -30,13 +30,20 @@ class Discrete(Feature[OptionsT]):
         """Whether the deep half has one more id, for all unknown values. Their wide weight is always zero."""
         return False
 
+    @property
+    def owner(self) -> "Discrete":
+        """The feature whose ids it uses, and whose embedding if it has one."""
+        return self
+
     def inputs(self) -> list[Dense | Lookup]:
         options, spare = self.options, int(self.trains_unknown)
         inputs: list[Dense | Lookup] = [Lookup("ids", self.size, listed=self.listed)] if options.wide else []
         if options.deep == "embedding":
-            assert options.dimension
+            lends = self.owner is not self and self.owner.options.deep == "embedding"
+            dimension = (self.owner if lends else self).options.dimension
+            shared = f"{self.owner.name}/embedding" if lends else None
             inputs.append(
-                Lookup("embedding", self.size + spare, options.dimension, self.listed, options.pooling, spare)
+                Lookup("embedding", self.size + spare, dimension, self.listed, options.pooling, spare, shared)
             )
         elif options.deep == "indicator":
             if self.size > MAX_INDICATOR:

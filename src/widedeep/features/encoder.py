@@ -1,6 +1,7 @@
 """All of a model's features together: fitted from rows, they turn blocks into the network's arrays."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,31 +9,36 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.blocks import Block, Reading
+from widedeep.data.clock import Clock
 from widedeep.data.encoded import SMALL_BATCH, Encoded, Lists
-from widedeep.data.ragged import offsets_of, rows_of
+from widedeep.data.ragged import offsets_of, rows_of, take_lists
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.threads import in_parallel
-from widedeep.errors import InputError
+from widedeep.errors import InputError, listing
 from widedeep.features.base import Dense, Feature, Ids, Lookup
 from widedeep.features.buckets import Buckets
 from widedeep.features.category import Category
 from widedeep.features.cross import Cross
 from widedeep.features.label import Label
 from widedeep.features.layout import Layout
+from widedeep.features.match import Match
 from widedeep.features.number import Number
+from widedeep.features.recent import Recent
+from widedeep.features.remembering import Remembering
 from widedeep.features.tally import Tally
 from widedeep.spec import Spec, features
 
 KINDS: dict[str, type[Feature]] = {
-    "number": Number, "buckets": Buckets, "category": Category, "cross": Cross, "tally": Tally
+    "number": Number, "buckets": Buckets, "category": Category, "cross": Cross, "tally": Tally,
+    "recent": Recent, "match": Match,
 }  # fmt: skip
 POOLING_POWER = {"sum": 0.0, "sqrtn": 0.5, "mean": 1.0}
 
 
 class Encoder:
     def __init__(self, spec: Spec, label: Label) -> None:
-        self.spec, self.label = spec, label
+        self.spec, self.label, self.clock = spec, label, Clock(spec.log)
         self.features: dict[str, Feature] = {}
         """Parts come before the features that are made of them."""
         for name in spec.features:
@@ -41,24 +47,79 @@ class Encoder:
     def _build(self, name: str) -> Feature:
         if name not in self.features:
             options: Any = self.spec.features[name]
-            parts = [self._build(part) for part in options.of] if isinstance(options, features.OfFeatures) else []
+            parts = [self._build(part) for part in options.parts]
             if isinstance(options, features.Discrete) and options.deep == "embedding" and not options.dimension:
                 options = options.model_copy(update={"dimension": self.spec.embeddings.dimension})
-            self.features[name] = KINDS[options.kind](name, options, parts)
+            self.features[name] = KINDS[options.kind](name, options, parts, self.clock)
         return self.features[name]
 
     @property
     def readings(self) -> list[Reading]:
         return list(dict.fromkeys(reading for feature in self.features.values() for reading in feature.readings))
 
-    def fit(self, rows: Rows) -> "Encoder":
-        rows.sample  # noqa: B018 (drawn once, before the threads want it)
+    def remembering(self, events: str | None) -> list[Remembering]:
+        """The features that keep a history of this event table, or of the log."""
+        return [f for f in self.features.values() if isinstance(f, Remembering) and f.options.events == events]
+
+    def event_readings(self, events: str | None) -> list[Reading]:
+        readings = [reading for feature in self.remembering(events) for reading in feature.event_readings]
+        if not events:
+            return list(dict.fromkeys([*self.label.readings, *readings]))
+        return list(dict.fromkeys([replace(self.clock.reading, unit=self.spec.events[events].time_unit), *readings]))
+
+    @property
+    def all_readings(self) -> list[Reading]:
+        """Of any row or event."""
+        return [*self.readings, *(r for events in (None, *self.spec.events) for r in self.event_readings(events))]
+
+    def fit(self, rows: Rows, events: Mapping[str | None, Rows] | None = None) -> "Encoder":
+        """`events` are all that history may hold, by table. By default they are the training `rows`."""
+        learned_from = events = events or {None: rows}
+        if self.clock:
+            end = rows.column(self.clock.times).max()
+            learned_from = {name: each.where(each.column(self.clock.times) <= end) for name, each in events.items()}
+        for each in rows, *learned_from.values():
+            each.sample  # noqa: B018 (drawn once, before the threads want it)
+
+        def fit(feature: Feature) -> None:
+            if isinstance(feature, Remembering):
+                feature.fit(learned_from[feature.options.events], self.label)
+                feature.remember(events[feature.options.events].blocks, self.label)
+            else:
+                feature.fit(rows, self.label)
+
         waiting = list(self.features.values())
         while waiting:
             ready = [feature for feature in waiting if not any(part in waiting for part in feature.parts)]
-            in_parallel(lambda feature: feature.fit(rows, self.label), ready, len(rows))
+            in_parallel(fit, ready, len(rows))
             waiting = [feature for feature in waiting if feature not in ready]
+        self._check_dots()
         return self
+
+    def _check_dots(self) -> None:
+        for pair in (self.spec.deep.dots or ()) if self.spec.deep.enabled else ():
+            widths = [getattr(self.layout.inputs.get(f"{name}/embedding"), "dimension", None) for name in pair]
+            if not widths[0] or widths[0] != widths[1] or self.label.task == "multiclass":
+                raise InputError(
+                    f"deep.dots has {listing(pair)}, whose embeddings' widths are {widths[0]} and {widths[1]}. Name "
+                    "two features with embeddings of one width, in a task that isn't multiclass."
+                )
+
+    def with_events(self, events: Mapping[str | None, Rows]) -> "Encoder":
+        """A copy whose history has these events too."""
+        encoder = Encoder(self.spec, self.label)
+        for name, feature in encoder.features.items():
+            feature.state, feature.spellings = self.features[name].state, self.features[name].spellings
+            if isinstance(feature, Remembering) and (rows := events.get(feature.options.events)):
+                feature.remember(rows.blocks, self.label)
+        return encoder
+
+    def only(self, features: Iterable[Feature]) -> "Encoder":
+        """An encoder that gives the inputs of these features alone, in a layout of their own."""
+        part, chosen = copy.copy(self), set(features)
+        part._used = {feature: inputs for feature, inputs in self._used.items() if feature in chosen}
+        part.__dict__.pop("layout", None)
+        return part
 
     @cached_property
     def _used(self) -> dict[Feature, dict[int, Dense | Lookup]]:
@@ -101,12 +162,27 @@ class Encoder:
         columns = _Columns(self.layout, block.rows)
 
         def fill(feature: Feature) -> None:
-            encoded = feature.encode(block)
+            encoded = _encoded(feature, block)
             for position, each in self._used[feature].items():
                 columns.put(each, encoded[position])
 
         in_parallel(fill, self._used, block.rows)
         return columns
+
+
+def _encoded(feature: Feature, block: Block) -> list[np.ndarray | Ids]:
+    """Computed once for each item or user, where the feature reads only a side of the block, and then spread."""
+    side = block.origin(feature.readings)
+    if not side or (block.folds is not None and isinstance(feature, Tally)):  # a row's fold isn't in a side
+        return feature.encode(block)
+
+    def spread(each: np.ndarray | Ids) -> np.ndarray | Ids:
+        if not isinstance(each, Ids):
+            return each[side.rows]
+        positions, offsets = (side.rows, None) if each.offsets is None else take_lists(each.offsets, side.rows)
+        return Ids(each.values[positions], offsets)
+
+    return list(map(spread, _encoded(feature, side.block)))
 
 
 class _Columns:

@@ -84,6 +84,14 @@ class AsWeights(AsNumbers):
 
 
 @dataclass(frozen=True)
+class _StandsFor(Reading): ...
+
+
+STANDS_FOR = _StandsFor("")
+"""A column that no file has: where negatives were down-sampled, how many rows each row stands for."""
+
+
+@dataclass(frozen=True)
 class Label:
     column: str
     task: Task
@@ -95,6 +103,8 @@ class Label:
     spread: float = 1.0
     """The label's deviation about `means`. A regression is trained in units of it."""
     mean_weight: float = 1.0
+    shift: float = 0.0
+    """Added to the logits after training, to calibrate them."""
 
     @classmethod
     def unfitted(cls, spec: Spec) -> "Label":
@@ -122,7 +132,19 @@ class Label:
         return class_numbers(column.names.to_pylist(), self.classes)[column.codes]
 
     def weights(self, block: Block) -> np.ndarray:
-        return block[AsWeights(self.weight)] if self.weight else np.ones(block.rows)
+        weights = block[AsWeights(self.weight)] if self.weight else np.ones(block.rows)
+        return weights * block[STANDS_FOR] if STANDS_FOR in block else weights
+
+    def positive(self, block: Block) -> np.ndarray:
+        """Which rows went well: the positive class, or a label above the mean. Among many classes, all."""
+        if self.task == "multiclass":
+            return np.ones(block.rows, bool)
+        return self.values(block) > (self.means[0] if self.task == "regression" else 0)
+
+    def with_negatives_weighted(self, block: Block, share: float) -> Block:
+        """The block, given that it has this share of the negatives."""
+        before = block.columns.get(STANDS_FOR, 1)
+        return replace(block, columns=block.columns | {STANDS_FOR: before / np.where(self.positive(block), 1, share)})
 
     def outcomes(self, block: Block) -> np.ndarray:
         """What each output should predict, [rows, outputs]."""
@@ -148,17 +170,22 @@ class Label:
         logits = logits.astype(np.float64)
         return logits * self.spread + self.means if self.task == "regression" else logits
 
-    def fit(self, rows: Rows, positive: Class | None) -> "Label":
-        label = self if self.task == "regression" else replace(self, classes=self._classes(rows, positive))
-        total = sum(label.weights(block).sum() for block in rows.blocks)
+    def with_classes(self, rows: Rows, positive: Class | None) -> "Label":
+        return self if self.task == "regression" else replace(self, classes=self._classes(rows, positive))
+
+    def fit(self, rows: Rows) -> "Label":
+        total = sum(self.weights(block).sum() for block in rows.blocks)
         if total == 0:
             raise InputError(f"Every weight in column {self.weight!r} is zero. Give some rows a weight above zero.")
-        means = sum(label.weights(block) @ label.outcomes(block) for block in rows.blocks) / total
-        squares = sum(label.weights(block) @ (label.outcomes(block) - means) ** 2 for block in rows.blocks) / total
+        means = sum(self.weights(block) @ self.outcomes(block) for block in rows.blocks) / total
+        squares = sum(self.weights(block) @ (self.outcomes(block) - means) ** 2 for block in rows.blocks) / total
         spread = float(np.sqrt(np.mean(squares)))
         if spread <= 1e-12 * np.abs(means).max() and self.task != "regression":
-            raise InputError(f"Only one class of {self.column!r} has rows with a weight. A model needs two classes.")
-        return replace(label, means=tuple(means.tolist()), spread=spread or 1.0, mean_weight=float(total / len(rows)))
+            counted = "rows with a weight" if self.weight else "rows to train on"
+            raise InputError(f"Only one class of {self.column!r} has {counted}. A model needs two classes.")
+        # Events are counted in this unit, which down-sampling mustn't change.
+        mean_weight = float(rows.column(lambda b: b[AsWeights(self.weight or "")]).mean()) if self.weight else 1.0
+        return replace(self, means=tuple(means.tolist()), spread=spread or 1.0, mean_weight=mean_weight)
 
     def spellings(self, rows: Rows) -> Counter[str]:
         counts: Counter[str] = Counter()
@@ -186,7 +213,8 @@ class Label:
         if np.count_nonzero(counts) < 2:
             raise InputError(
                 f"The label {self.column!r} has only one class, {classes[counts.argmax()]!r}, in all {len(rows):,} "
-                "training rows. Add rows of another class, or check that this is the column to predict."
+                "training rows. Add rows of another class, or check that this is the column to predict. For a log "
+                "of positives alone, set negatives.sampled."
             )
         if self.task == "multiclass":
             return tuple(classes)

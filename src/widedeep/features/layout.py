@@ -96,12 +96,14 @@ class Layout:
             columns = round_up(len(singles), 4 if dimension else 32)
         else:
             columns = len(singles) if dimension else round_up(len(singles), 8, 16)
+        owned: dict[str, slice] = {}
         for first, members in (0, singles), (columns, lists):
             for column, each in enumerate(members):
                 start = self.units + (first + column) * (dimension or 0)
                 units = slice(start, start + dimension) if dimension else None
-                self.places[each.name] = Place(column, name, slice(rows, rows + each.size), units)
-                rows += each.size
+                if each.rows_name not in owned:
+                    owned[each.rows_name] = slice(rows, rows := rows + each.size)
+                self.places[each.name] = Place(column, name, owned[each.rows_name], units)
         self.units += (columns + len(lists)) * (dimension or 0)
         if rows >= 2**30:
             raise InputError(f"The table {name!r} needs {rows:,} rows; the limit is 2^30. Use fewer hash_buckets.")

@@ -6,7 +6,9 @@ import numpy as np
 
 from widedeep.data.blocks import AsNumbers, AsTimes, Block, Reading
 from widedeep.data.rows import Rows
-from widedeep.data.times import date_part
+from widedeep.data.source import name_key
+from widedeep.data.times import DAY, date_part
+from widedeep.data.zones import to_local
 from widedeep.features.base import Feature
 from widedeep.spec.features import OfNumbers
 
@@ -16,12 +18,18 @@ OptionsT = TypeVar("OptionsT", bound=OfNumbers)
 class Numeric(Feature[OptionsT]):
     @property
     def readings(self) -> list[Reading]:
-        return [(AsTimes if self.options.date_part else AsNumbers)(self.options.column or self.name)]
+        column, log = self.options.column or self.name, self.clock.log
+        if not self.options.date_part:
+            return [AsNumbers(column)]
+        times = self.clock.reading if name_key(column) == name_key(log.time or "") else AsTimes(column, log.time_zone)
+        return [times, self.clock.reading] if self.options.date_part == "age" else [times]
 
     def numbers(self, block: Block) -> np.ndarray:
         """float32, with NaN for missing."""
         values, part = block[self.readings[0]], self.options.date_part
-        return date_part(values, part).astype(np.float32) if part else values
+        if part == "age":
+            return ((self.clock.times(block) - values) / DAY).astype(np.float32)
+        return date_part(to_local(values, self.clock.log.time_zone), part).astype(np.float32) if part else values
 
     def sample(self, rows: Rows) -> np.ndarray:
         return rows.sample.column(self.numbers)

@@ -1,72 +1,184 @@
-"""Counts and label rates of a value or a combination, as inputs to the deep half.
+"""Counts and rates of a value or a combination, as inputs to the deep half: label statistics and behaviour history.
 
-Sums are kept by key and period. Here a period is a fold: a training row reads the other folds, so
-that its own label never reaches its inputs, and a new row reads them all.
+Sums are kept by key and period. In a log with a time a row reads earlier periods only, whenever it
+is scored. Without one a period is a fold: a training row reads the other folds, and a new row all.
+Either way a row's own label never reaches its inputs.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from widedeep import spec
-from widedeep.data.blocks import Block
-from widedeep.data.hashing import KeyIndex, group
+from widedeep.data.blocks import AsNumbers, Block, Reading
 from widedeep.data.keys import Keys
-from widedeep.data.ragged import rows_of
-from widedeep.data.rows import FOLDS, Rows
-from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.data.rows import Rows
+from widedeep.data.timeline import PERIOD_BITS, Ledger, distinct_queries
+from widedeep.data.times import DAY
+from widedeep.features.base import Dense, Ids, Lookup
 from widedeep.features.cross import combined_keys
 from widedeep.features.label import Label
+from widedeep.features.remembering import Remembering
 
 MAX_RATES = 16
 """With more classes than this, only the commonest have their rates tallied."""
+ONE = 1 << 20
+"""Amounts are kept as whole multiples of one over this."""
 
 
-class Tally(Feature[spec.Tally]):
+class _Seen(NamedTuple):
+    """What some queries see. Spans are the windows, then all time."""
+
+    events: np.ndarray  # [spans, queries]
+    surprises: np.ndarray  # [spans, queries, labels]: the smoothed mean label, less the mean and over the spread
+    actions: np.ndarray  # [spans, queries, actions]: their sums
+    rates: np.ndarray  # [spans, queries, actions]: their smoothed means
+    active_days: np.ndarray | None = None  # [spans, queries]
+    idle: np.ndarray | None = None  # [queries]: seconds since the last period with an event, or infinity
+
+
+class Tally(Remembering[spec.Tally]):
+    @property
+    def event_readings(self) -> list[Reading]:
+        return [*super().event_readings, *map(AsNumbers, self.options.actions)]
+
     def fit(self, rows: Rows, label: Label) -> None:
-        tallied = np.sort(np.argsort(label.means)[::-1][:MAX_RATES])
-        keys = group(np.concatenate([group(self.keys(block).flat)[0] for block in rows.blocks]))[0]
-        self.state = {"keys": keys}
-        # [measures, folds, keys]: the rows' weight, then its product with each surprise. Unknown keys read the last.
-        by_fold = rows.scratch.zeros((1 + len(tallied), FOLDS, len(keys) + 1), np.float32)
-        for block in rows.blocks:
-            assert block.folds is not None
-            found, owners, _ = self._find(block)
-            cells = block.folds[owners].astype(np.int64) * (len(keys) + 1) + found
-            measures = np.vstack([np.ones(block.rows), label.surprises(block).T[tallied]])
-            amounts = (measures * label.weights(block) / label.mean_weight).astype(np.float32)
-            for sums, amount in zip(by_fold, amounts, strict=True):
-                np.add.at(sums.reshape(-1), cells, amount[owners])
-        self.state["sums"], self._by_fold = by_fold.sum(axis=1), by_fold
+        is_labelled = not (self.options.events or self.options.positives)
+        sample = self.chosen(rows.sample.blocks if self.options.actions else (), label)
+        actions = np.concatenate([np.zeros((0, len(self.options.actions))), *map(self._actions, sample)])
+        mean, square = (np.sum(actions**power, axis=0) / (len(actions) or 1) for power in (1, 2))
+        spread = np.sqrt(np.maximum(square - mean**2, 0))
+        self.state = {
+            "labels": np.sort(np.argsort(label.means)[::-1][: MAX_RATES * is_labelled]),
+            "means": mean,
+            "spreads": np.where(spread > 0, spread, 1),
+            "units": 2 ** np.ceil(np.log2(np.where(square > 0, square, 1)) / 2),  # so whole numbers stay exact
+        }
 
-    def inputs(self) -> list[Dense | Lookup]:
-        return [Dense("tally", len(self.state["sums"]))]
-
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
-        found, owners, offsets = self._find(block)
-        sums = self.state["sums"][:, found]
-        if block.folds is not None:
-            sums = sums - self._by_fold[:, block.folds[owners], found]
-        counts = sums[:1].clip(0)
-        # The constants bring both to about unit size. They are fixed, since a tally keeps growing.
-        values = np.vstack([np.log1p(counts) / 3 - 1, 2 * sums[1:] / (counts + self.options.smoothing)])
-        if offsets is not None:
-            totals = np.stack([np.bincount(owners, value, block.rows) for value in values])
-            values = totals / np.maximum(np.diff(offsets), 1)
-        return [values.T]
+    def remember(self, events: Iterable[Block], label: Label) -> None:
+        known = [self._ledger.entries()] if "keys" in self.state else []
+        self._keep(chain(known, (self._entries(block, label) for block in self.chosen(events, label))))
 
     def forget_rows(self) -> None:
-        del self._by_fold
+        if not self.clock:
+            keys, folds, amounts = self._ledger.entries()
+            self._keep([(keys, 0 * folds, amounts)])
+
+    def _keep(self, pieces: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
+        self.state = self.state | Ledger.summed(pieces)
+        for derived in "_ledger", "_days_before":
+            self.__dict__.pop(derived, None)
+
+    def _entries(self, block: Block, label: Label) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each value's key and period, and its amounts: the row's weight, times 1, each surprise and each action."""
+        labels, keys = self.state["labels"], self.keys(block)
+        surprises = label.surprises(block)[:, labels] if len(labels) else np.zeros((block.rows, 0))
+        amounts = np.hstack([np.ones((block.rows, 1)), surprises, self._actions(block) / self.state["units"]])
+        if not self.options.events:
+            amounts *= label.weights(block)[:, None] / label.mean_weight
+        amounts = (amounts.clip(-ONE, ONE) * ONE).round().astype(np.int64)
+        kept = ~keys.empty()[keys.codes] if self.clock else slice(None)  # unknown users aren't one user
+        owners = keys.owners[kept]
+        return keys.flat[kept], self._periods(block)[owners], amounts[owners]
+
+    def _actions(self, block: Block) -> np.ndarray:
+        columns = [block[AsNumbers(action)] for action in self.options.actions]
+        return np.nan_to_num(np.column_stack([np.zeros((block.rows, 0)), *columns]), posinf=0, neginf=0)
+
+    def _periods(self, block: Block) -> np.ndarray:
+        if self.clock:
+            return self.clock.periods(self.clock.times(block))
+        return np.full(block.rows, -1) if block.folds is None else block.folds
+
+    def inputs(self) -> list[Dense | Lookup]:
+        width = 1 + len(self.state["labels"]) + 2 * len(self.options.actions)
+        return [Dense("tally", (width + 1) * (len(self._windows) + 1) + 1 if self.clock else width)]
+
+    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+        """The constants bring the inputs to about unit size. They are fixed, since a tally keeps growing."""
+        keys, state = self.keys(block), self.state
+        seen, queries = self._seen(keys, block)
+        parts = [np.log1p(seen.events[..., None]) / 3 - 1, 2 * seen.surprises]
+        if self.options.actions:
+            parts += [np.arcsinh(seen.actions / np.maximum(state["units"], 1)) / 3]
+            parts += [np.arcsinh(2 * (seen.rates - state["means"]) / state["spreads"])]
+        if seen.active_days is not None and seen.idle is not None:
+            parts += [
+                np.log1p(seen.active_days[..., None]) / 2,
+                (3.5 - np.log1p(seen.idle / 60) / 4).clip(0)[None, :, None],
+            ]
+        values = np.hstack([span for part in parts for span in part], dtype=np.float32)
+        return [_mean_by_row(values.take(queries, axis=0), keys, 0)]
+
+    def history(self, block: Block, label: Label) -> dict[str, np.ndarray | pa.Array]:
+        keys, named = self.keys(block), {}
+        seen, queries = self._seen(keys, block)
+        for span, suffix in enumerate([*(f"_{days}d" for days in self._windows), ""]):
+            named[f"events{suffix}"] = seen.events[span]
+            if seen.active_days is not None:
+                named[f"active_days{suffix}"] = seen.active_days[span]
+            for output, surprise in zip(self.state["labels"], seen.surprises[span].T, strict=True):
+                of_class = f"_{label.classes[output]}" if label.task == "multiclass" else ""
+                named[f"rate{of_class}{suffix}"] = label.means[output] + label.spread * surprise
+            for k, action in enumerate(self.options.actions):
+                named[f"{action}/sum{suffix}"] = seen.actions[span, :, k]
+                named[f"{action}/rate{suffix}"] = seen.rates[span, :, k]
+        if seen.idle is not None:
+            named["days_since"] = np.where(np.isinf(seen.idle), np.nan, seen.idle / DAY)
+        return dict(zip(named, _mean_by_row(np.stack(list(named.values()), 1)[queries], keys, np.nan).T, strict=True))
 
     def keys(self, block: Block, bins: int = 0) -> Keys:
         return combined_keys(self, block, self.options.bins)
 
-    def _find(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Each value's position among the tallied keys, the row that it is in, and the lists' offsets."""
-        keys = self.keys(block)
-        owners = np.arange(block.rows) if keys.offsets is None else rows_of(keys.offsets)
-        return self._index.find(keys.distinct)[keys.codes], owners, keys.offsets
+    def _seen(self, keys: Keys, block: Block) -> tuple[_Seen, np.ndarray]:
+        """What each distinct key and period sees, and which of those each of the block's values is."""
+        ledger = self._ledger
+        positions = ledger.find(keys.distinct)
+        if not self.clock and block.folds is None:
+            return self._summary(ledger.between(*ledger.bounds(positions))[None]), keys.codes
+        positions, periods, queries = distinct_queries(positions[keys.codes], self._periods(block)[keys.owners])
+        (first, end), now = ledger.bounds(positions), ledger.seek(positions, periods)
+        if not self.clock:
+            others = ledger.between(first, end) - ledger.between(now, ledger.seek(positions, periods + 1))
+            return self._summary(others[None]), queries
+
+        days = self.clock.days(periods)
+        starts = np.array([*(ledger.seek(positions, self.clock.midnights(days - w)) for w in self._windows), first])
+        idle = np.full(len(now), np.inf)
+        idle[now > first] = periods[now > first] - ledger.periods(now[now > first] - 1)
+        active_days = self._days_before[now] - self._days_before[starts]
+        return self._summary(ledger.between(starts, now))._replace(active_days=active_days, idle=idle), queries
+
+    def _summary(self, sums: np.ndarray) -> _Seen:
+        events, surprises, actions = np.split(sums / ONE, [1, 1 + len(self.state["labels"])], axis=2)
+        actions, smoothing = actions * self.state["units"], self.options.smoothing
+        rates = (actions + smoothing * self.state["means"]) / (events + smoothing)
+        return _Seen(events[..., 0], surprises / (events + smoothing), actions, rates)
+
+    @property
+    def _windows(self) -> tuple[int, ...]:
+        return (self.clock.log.windows or ()) if self.options.windows is None else self.options.windows
 
     @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.state["keys"])
+    def _ledger(self) -> Ledger:
+        return Ledger(self.state)
+
+    @cached_property
+    def _days_before(self) -> np.ndarray:
+        """For each entry, how many before it are the first of their key's day."""
+        days = (self._ledger.stamps >> PERIOD_BITS << PERIOD_BITS) + self.clock.days(self._ledger.periods())
+        return np.append(0, np.cumsum(np.diff(days, prepend=days[:1] - 1) != 0))
+
+
+def _mean_by_row(values: np.ndarray, keys: Keys, of_nothing: float) -> np.ndarray:
+    """[rows, columns] from [values, columns]."""
+    if keys.offsets is None:
+        return values
+    lengths = np.diff(keys.offsets)
+    means = np.full((len(lengths), values.shape[1]), of_nothing, values.dtype)
+    means[lengths > 0] = np.add.reduceat(values, keys.offsets[:-1][lengths > 0]) / lengths[lengths > 0, None]
+    return means

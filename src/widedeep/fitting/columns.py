@@ -1,6 +1,7 @@
 """The features of a spec, completed from a sample: one or a few for each column, if the spec lists none."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,13 +9,12 @@ import numpy as np
 
 from widedeep import spec as options
 from widedeep.data.keys import EMPTY
-from widedeep.data.sampling import Sample
+from widedeep.data.source import name_key
 from widedeep.data.times import DAY, date_part
-from widedeep.errors import InputError
+from widedeep.errors import InputError, listing, suggestion
 from widedeep.features.label import NOT_A_CLASS, classes_of
 from widedeep.fitting.profile import Profile
-from widedeep.spec import Buckets, Category, Number, Spec, Tally, Task, revise
-from widedeep.spec.features import OfFeatures
+from widedeep.spec import Buckets, Category, Match, Number, Recent, Spec, Tally, Task, revise
 
 FEW_VALUES = 24
 """A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
@@ -34,8 +34,9 @@ class Proposal:
     left_out: dict[str, str] = field(default_factory=dict)
     """Columns, each with the reason."""
     pieces: int = PIECES
+    dots: list[tuple[str, str]] = field(default_factory=list)
 
-    def add(self, name: str, feature: options.FeatureOptions, taken: Any = ()) -> str:
+    def add(self, name: str, feature: options.FeatureOptions, taken: Container[str] = ()) -> str:
         """Add a feature under this name or, if a feature or a column has it, a near one."""
         while name in self.features or name in taken:
             name += "_"
@@ -43,12 +44,11 @@ class Proposal:
         return name
 
 
-def infer_task(spec: Spec, sample: Sample) -> Task:
+def infer_task(spec: Spec, profile: Profile) -> Task:
     if spec.positive is not None:
         return "binary"
     if spec.classes:
         return "binary" if len(spec.classes) == 2 else "multiclass"
-    profile = Profile(spec.label, sample.columns[spec.label], sample.rows)
     keys = profile.keys()
     names = keys.spell(np.arange(len(keys.distinct)))[0].to_pylist() if keys else []
     classes = classes_of(Counter(name for name in names if name.lower() not in NOT_A_CLASS))
@@ -56,26 +56,32 @@ def infer_task(spec: Spec, sample: Sample) -> Task:
         return "binary"
     if not profile.is_number:
         return "multiclass"
-    values = np.unique(profile.numbers(spec.data.decimal))
+    values = np.unique(profile.numbers())
     if len(values) <= 2:  # and a slip, which reading will report
         return "binary"
-    numbered = (values % 1 == 0).all() and len(values) <= min(MOST_NUMBERED_CLASSES, sample.rows / 10)
+    numbered = (values % 1 == 0).all() and len(values) <= min(MOST_NUMBERED_CLASSES, profile.total_rows / 10)
     return "multiclass" if numbered and np.ptp(values) < 2 * len(values) else "regression"
 
 
-def complete_features(spec: Spec, sample: Sample) -> dict[str, Any]:
-    """The listed features, completed, and a category for each column that only a cross or a tally reads."""
+def complete_features(spec: Spec, profiles: dict[str, Profile]) -> dict[str, Any]:
+    """The listed features, completed, and a category for each column that only other features read."""
     features: dict[str, Any] = dict(spec.features)
+    parties = {name_key(column) for column in (spec.log.user, spec.log.item) if column}
+    for feature in spec.features.values():  # these take their ids from a part, so it must have some
+        if (lender := feature.of if isinstance(feature, Recent) else getattr(feature, "shares", None)) in profiles:
+            features.setdefault(lender, Category())
     for feature in spec.features.values():
-        if isinstance(feature, OfFeatures):
-            exact_case = False if getattr(feature, "hash_buckets", None) else None
-            for part in feature.of:
-                if part not in features:
-                    _refuse_quantity(Profile(part, sample.columns[part], sample.rows))
-                features.setdefault(part, Category(wide=False, deep="none", ignore_case=exact_case))
+        exact_case = False if getattr(feature, "hash_buckets", None) else None
+        for part in feature.parts:
+            if part not in features and part not in profiles:
+                raise InputError(f"Column {part!r} is the log's time. To use it, give it a feature with a `date_part`.")
+            if part not in features and name_key(part) not in parties:
+                _refuse_quantity(profiles[part])
+            features.setdefault(part, Category(wide=False, deep="none", ignore_case=exact_case))
     for name, feature in features.items():
-        if isinstance(feature, Category):
-            profile = Profile(column := feature.column or name, sample.columns[column], sample.rows)
+        if isinstance(feature, Category) and (profile := profiles.get(feature.column or name)):
+            if name_key(profile.name) in parties and feature.ignore_case is None:
+                feature = feature.model_copy(update={"ignore_case": False})
             separator = feature.separator or (None if profile.is_text else profile.separator)
             features[name] = _with_case(feature.model_copy(update={"separator": separator}), profile)
     return features
@@ -90,25 +96,23 @@ def _refuse_quantity(profile: Profile) -> None:
         )
 
 
-def propose_features(spec: Spec, sample: Sample, settings: dict[str, dict[str, Any]], is_csv: bool) -> Proposal:
-    """`settings` are the user's options for columns. `is_csv` means that commas separate the file's cells."""
-    profiles = [
-        Profile(name, cells, sample.rows)
-        for name, cells in sample.columns.items()
-        if name not in (spec.label, spec.weight)
-    ]
-    numbers = sum(profile.is_number for profile in profiles)
+def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
+    settings, parties = _settings(spec, profiles), [name for name in (spec.log.user, spec.log.item) if name in profiles]
+    numbers = sum(profile.is_number for profile in profiles.values())
     proposal = Proposal(pieces=max(4, min(PIECES, ALL_PIECES // (numbers or 1))))
-    marks = Counter(profile.decimal for profile in profiles)
-    for profile in profiles:
+    for party in parties:
+        fixed = {"kind": "category", "deep": "embedding", "ignore_case": False, "separator": None}
+        settings[party] = fixed | settings.get(party, {})
+    for profile in profiles.values():
         given = settings.get(profile.name, {})
-        kind = _kind(profile, given, spec.data.decimal, marks, is_csv)
-        if kind in ("number", "buckets") and (given.get("date_part") or not profile.is_date):
-            reason = _add_number(proposal, profile, given, spec.data.decimal, sample)
+        is_date = profile.is_date or (bool(spec.log.time) and profile.is_epoch)
+        kind = _kind(profile, given, Counter(each.decimal for each in profiles.values() if each.home == profile.home))
+        if kind in ("number", "buckets") and (given.get("date_part") or not is_date):
+            reason = _add_number(proposal, profile, given, profiles)
         elif kind in ("number", "buckets"):
-            reason = _add_date(proposal, profile, given, sample)
+            reason = _add_date(proposal, profile, given, profiles, has_age=bool(spec.log.time))
         else:
-            reason = _add_category(proposal, profile, given, sample)
+            reason = _add_category(proposal, profile, given, profiles, spec.log.item)
         if reason:
             proposal.left_out[profile.name] = reason
     if not proposal.features:
@@ -117,7 +121,23 @@ def propose_features(spec: Spec, sample: Sample, settings: dict[str, dict[str, A
     return proposal
 
 
-def _kind(profile: Profile, given: dict[str, Any], decimal: str | None, marks: Counter, is_csv: bool) -> str:
+def _settings(spec: Spec, profiles: dict[str, Profile]) -> dict[str, dict[str, Any]]:
+    """The user's options for columns, under the columns' own spellings."""
+    settings: dict[str, dict[str, Any]] = {}
+    spelt = {name_key(name): name for name in profiles}
+    for column, given in [*((name, {"kind": "category"}) for name in spec.search.categorical), *spec.columns.items()]:
+        if (name := column if column in profiles else spelt.get(name_key(column))) is None:
+            raise InputError(
+                f"Column {column!r} has settings, but features read no column of that name: it is the label, the "
+                f"weight, the time, feedback, dropped or absent.{suggestion(column, profiles)} "
+                f"They read {listing(profiles, 20)}."
+            )
+        settings[name] = settings.get(name, {}) | given
+    return settings
+
+
+def _kind(profile: Profile, given: dict[str, Any], marks: Counter) -> str:
+    decimal = profile.stated_decimal
     if "kind" in given:
         if given["kind"] not in tuple(KINDS):
             raise InputError(f"columns.{profile.name}.kind can't be {given['kind']!r}. Choose from {', '.join(KINDS)}.")
@@ -127,16 +147,16 @@ def _kind(profile: Profile, given: dict[str, Any], decimal: str | None, marks: C
         return fitting[0]
     if profile.is_date:
         return "number"
-    if not profile.is_number or (profile.has_id_name and (profile.numbers(decimal) % 1 == 0).all()):
+    if not profile.is_number or (profile.has_id_name and (profile.numbers() % 1 == 0).all()):
         return "category"
     # "3,14" is a number or a list of two. The separator and the other columns usually say which.
     if profile.decimal == "," and profile.separator == "," and decimal != ",":
         if decimal == "." or marks["."]:
             return "category"
-        if is_csv and marks[","] == 1:
+        if profile.is_csv and marks[","] == 1:
             raise InputError(
                 f"Column {profile.name!r} holds either numbers with decimal commas or lists. Say which with "
-                f'--set "data.decimal=," or --set "columns.{profile.name}.separator=,".'
+                f'--set "{profile.home}.decimal=," or --set "columns.{profile.name}.separator=,".'
             )
     return "number"
 
@@ -145,7 +165,7 @@ def _given(kind: type, defaults: dict[str, Any], given: dict[str, Any], column: 
     return revise(kind, defaults | given, {}, at=f"columns.{column}.")
 
 
-def _number(values: np.ndarray, pieces: int, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
+def number_for(values: np.ndarray, pieces: int, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
     if given.get("kind") == "buckets" or given.keys() & {"boundaries", "count"}:
         return _given(Buckets, fixed | {"deep": "indicator"}, given, column)
     distinct, spread = len(np.unique(values)), values.std() if len(values) else 0
@@ -158,25 +178,25 @@ def _number(values: np.ndarray, pieces: int, given: dict[str, Any], column: str,
     return _given(Number, fixed | defaults, given, column)
 
 
-def _add_number(
-    proposal: Proposal, profile: Profile, given: dict[str, Any], decimal: str | None, sample: Sample
-) -> str | None:
-    values = profile.numbers(decimal) if profile.is_number else np.zeros(0)
+def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], taken: Container[str]) -> str | None:
+    values = profile.numbers() if profile.is_number else np.zeros(0)
     distinct, whole = len(np.unique(values)), (values % 1 == 0).all()
     if not given:
         if distinct == 0 or (distinct == 1 and len(values) == len(profile.cells)):
             return "constant"
         if profile.is_counter(values):
             return "a row id"
-    proposal.features[profile.name] = _number(values, proposal.pieces, given, profile.name)
+    proposal.features[profile.name] = number_for(values, proposal.pieces, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
         as_id = Category(column=profile.name, ignore_case=False, min_count=MIN_COUNT)
-        name = proposal.add(f"{profile.name}_as_id", as_id, sample.columns)
-        proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), sample.columns)]
+        name = proposal.add(f"{profile.name}_as_id", as_id, taken)
+        proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), taken)]
     return None
 
 
-def _add_date(proposal: Proposal, profile: Profile, given: dict[str, Any], sample: Sample) -> str | None:
+def _add_date(
+    proposal: Proposal, profile: Profile, given: dict[str, Any], taken: Container[str], has_age: bool
+) -> str | None:
     seconds = profile.times()
     span = np.ptp(seconds) / DAY if len(seconds) else 0
     # A cycle is worth a feature only if the data go round it; otherwise `instant` says the same.
@@ -184,14 +204,18 @@ def _add_date(proposal: Proposal, profile: Profile, given: dict[str, Any], sampl
     parts = {part: date_part(seconds, part) for part, days in cycles.items() if span >= days}
     if len(seconds) and 0 <= seconds.min() <= seconds.max() < DAY:  # clock times without dates
         del parts["instant"]
+    elif has_age:  # in a log, what matters of a date is how long ago it was
+        parts = {"age": parts["instant"]}
     parts = {part: values for part, values in parts.items() if len(np.unique(values)) > 1}
     for part, values in parts.items():
-        feature = _number(values, proposal.pieces, given, profile.name, column=profile.name, date_part=part)
-        proposal.add(f"{profile.name}_{part}", feature, sample.columns)
+        feature = number_for(values, proposal.pieces, given, profile.name, column=profile.name, date_part=part)
+        proposal.add(f"{profile.name}_{part}", feature, taken)
     return None if parts else "constant"
 
 
-def _add_category(proposal: Proposal, profile: Profile, given: dict[str, Any], sample: Sample) -> str | None:
+def _add_category(
+    proposal: Proposal, profile: Profile, given: dict[str, Any], profiles: dict[str, Profile], item: str | None
+) -> str | None:
     feature = _given(Category, {"separator": profile.separator, "min_count": MIN_COUNT}, given, profile.name)
     feature = _with_case(feature, profile)
     keys = profile.keys(feature.separator, bool(feature.ignore_case))
@@ -202,15 +226,27 @@ def _add_category(proposal: Proposal, profile: Profile, given: dict[str, Any], s
     if not given:
         if distinct <= (feature.separator is None):
             return "constant"
-        repeats = (len(present) - len(np.unique(present))) * sample.rows / len(profile.cells)
+        repeats = (len(present) - len(np.unique(present))) * profile.total_rows / len(profile.cells)
         if len(present) >= 20 and repeats < 0.05 * len(present):
             return "different in nearly every row"
+    if feature.separator and "length" not in given:
+        feature = feature.model_copy(update={"length": True})
+    if not given and feature.separator and item in profiles and _holds_items(present, distinct, profiles[item]):
+        proposal.features[profile.name] = feature.model_copy(update={"shares": item, "wide": False})
+        proposal.add(f"{profile.name}_match", Match(of=(profile.name, item)), profiles)
+        return None
     if distinct <= FEW_VALUES and not given.keys() & {"deep", "dimension", "hash_buckets", "pooling"}:
         feature = feature.model_copy(update={"deep": "indicator"})
     proposal.features[profile.name] = feature
     if distinct > FEW_VALUES and feature.deep != "none":
-        proposal.add(f"{profile.name}_tally", Tally(of=(profile.name,)), sample.columns)
+        proposal.add(f"{profile.name}_tally", Tally(of=(profile.name,)), profiles)
     return None
+
+
+def _holds_items(values: np.ndarray, distinct: int, item: Profile) -> bool:
+    """Small numbers may be both items' ids and tags, so a list must also have about a catalogue's values."""
+    items = np.unique(keys.flat) if (keys := item.keys()) else np.zeros(0)
+    return distinct >= max(FEW_VALUES, len(items) / 4) and np.isin(values, items).mean() >= 0.8
 
 
 def _with_case(feature: Category, profile: Profile) -> Category:

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 
+from widedeep.data.clock import Clock, day_name
+from widedeep.data.rows import Rows
 from widedeep.fitting.prepare import Prepared
-from widedeep.spec import Category, Cross, FeatureOptions, Number, Spec, Tally
+from widedeep.spec import Category, Cross, FeatureOptions, Match, Number, Recent, Spec, Tally
 
 
 def describe(prepared: Prepared) -> list[str]:
@@ -14,15 +16,25 @@ def describe(prepared: Prepared) -> list[str]:
         "regression": lambda: "regression",
     }[label.task]()
     lines = [f"Predicting {spec.label!r} from {len(prepared.rows):,} rows: {task}"]
+    if sampled := spec.negatives.sampled:
+        lines = [
+            f"Learning to rank from {len(prepared.rows):,} rows, with {sampled} sampled negatives for each positive"
+        ]
+    if spec.log.time:
+        lines += _times(prepared)
 
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for name, feature in spec.features.items():
-        if not isinstance(feature, Tally):
+        if not isinstance(feature, Tally) or (spec.log.time and feature.windows != ()):
             groups[_group(feature, spec)][_subject(name, spec)] = None
+    if feedback := [column for column in spec.log.feedback or () if column not in prepared.left_out]:
+        groups["Feedback, for history only (name any that is known beforehand in log.context)"] = dict.fromkeys(
+            feedback
+        )
     for column, reason in prepared.left_out.items():
         groups["Left out"][f"{column} ({reason})"] = None
     for title, names in groups.items():
-        shown = list(names)[: None if title == "Left out" else 12]
+        shown = list(names)[: None if title.startswith(("Left out", "Feedback")) else 12]
         lines.append(
             f"{title}: {', '.join(shown)}" + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
         )
@@ -35,6 +47,24 @@ def describe(prepared: Prepared) -> list[str]:
     return lines
 
 
+def _times(prepared: Prepared) -> list[str]:
+    log, clock = prepared.spec.log, Clock(prepared.spec.log)
+
+    def span(rows: Rows) -> str:
+        days = clock.days(rows.column(clock.times))
+        return " to ".join(dict.fromkeys(map(day_name, (days.min(), days.max()))))
+
+    parts = {"training": prepared.rows, "validating": prepared.valid, "testing": prepared.test}
+    spans = "; ".join(f"{name} on {span(rows)}" for name, rows in parts.items() if rows)
+    if prepared.spec.split.latest and prepared.test:
+        spans = f"testing on each user's latest events, {len(prepared.test):,} rows"
+    windows = f", over {', '.join(map(str, log.windows))} days and all time" if log.windows else ""
+    return [
+        f"Log: {span(prepared.log)}, {log.time_zone}; {spans}",
+        f"A row sees events before its {log.period}{windows}",
+    ]
+
+
 def _group(feature: FeatureOptions, spec: Spec) -> str:
     if isinstance(feature, Category):
         if not feature.wide and feature.deep == "none":
@@ -42,6 +72,8 @@ def _group(feature: FeatureOptions, spec: Spec) -> str:
         if isinstance(spec.features.get(feature.column or ""), Number):
             return "Numbers that are ids too"
         return "Lists" if feature.separator else "Categories"
+    if isinstance(feature, Tally | Recent | Match):
+        return "History"
     if isinstance(feature, Cross):
         return "Crosses"
     return "Dates" if getattr(feature, "date_part", None) else "Numbers"
@@ -49,4 +81,4 @@ def _group(feature: FeatureOptions, spec: Spec) -> str:
 
 def _subject(name: str, spec: Spec) -> str:
     feature = spec.features[name]
-    return " x ".join(feature.of) if isinstance(feature, Cross | Tally) else feature.column or name
+    return " x ".join(feature.of) if isinstance(feature, Cross) else getattr(feature, "column", None) or name

@@ -20,7 +20,6 @@ from widedeep.features.base import Feature
 from widedeep.features.buckets import Buckets
 from widedeep.features.encoder import Encoder
 from widedeep.features.number import Number
-from widedeep.features.tally import Tally
 from widedeep.fitting.leaks import leak_warnings
 from widedeep.fitting.residuals import Grouping, Residuals
 
@@ -54,7 +53,7 @@ def discover(encoder: Encoder, rows: Rows, on_trial: list[str], most_pairs: int)
 class _Discovery:
     def __init__(self, encoder: Encoder, rows: Rows) -> None:
         self.label, self.rows = encoder.label, rows
-        self.features = {name: each for name, each in encoder.features.items() if not isinstance(each, Tally)}
+        self.features = {name: each for name, each in encoder.features.items() if not each.parts}
         # Shuffled, so that any first rows are a fair sample for screening.
         self.order = np.random.default_rng(0).permutation(len(rows))
         self.groupings = dict(
@@ -67,7 +66,7 @@ class _Discovery:
     def _group(self, feature: Feature) -> dict[int, Grouping]:
         """The feature's groupings by resolution: several for a number with many values, otherwise one."""
         if isinstance(feature, Number):
-            feature = Number(feature.name, feature.options.model_copy(update={"bins": ()}))
+            feature = Number(feature.name, feature.options.model_copy(update={"bins": ()}), (), feature.clock)
             feature.fit(self.rows, self.label)
         elif isinstance(feature, Buckets) or feature.options.vocabulary:
             feature.fit(self.rows, self.label)

@@ -1,7 +1,7 @@
 """What a column is, told from a sample of its cells and its name. The label plays no part here."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from widedeep.data.cells import CellError, distinct_text, is_list, is_missing_word, matches
 from widedeep.data.keys import BRACKETED, Keys, parse_keys
 from widedeep.data.numbers import decimal_mark, parse_numbers, plain_numbers, readable_as_numbers
-from widedeep.data.times import parse_times, read_both_ways
+from widedeep.data.times import parse_times, read_both_ways, unit_of
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|nbr|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
@@ -19,6 +19,7 @@ ID_NAME = re.compile(
 )
 ENTITY_NAME = re.compile(r"(?i)(^|[\W_])(user|item|customer|account|session|token|hash|handle|url)$")
 COUNTER_NAME = re.compile(r"(?i)^(column_\d+|unnamed: \d+|(.*[\W_])?(index|idx|row|no|nr))$")
+TIME_NAME = re.compile(r"(?i)time|date|(^|[\W_])(ts|dt|at|on|since|created|registered|joined|published|uploaded)$")
 TESTED_VALUES = 2000
 
 
@@ -27,6 +28,20 @@ class Profile:
     name: str
     cells: pa.Array
     total_rows: int
+    home: str = "data"
+    """The table of the spec that holds its file's options."""
+    stated_decimal: str | None = None
+    is_csv: bool = True
+    """Whether commas separate its file's cells."""
+
+    def named(self, name: str) -> "Profile":
+        return replace(self, name=name)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """A number for each cell, equal where the cells are."""
+        cells = pa.array(map(str, self.cells.to_pylist())) if pa.types.is_nested(self.cells.type) else self.cells
+        return cells.dictionary_encode(null_encoding="encode").indices.to_numpy()
 
     @cached_property
     def _text(self) -> tuple[pa.Array, np.ndarray]:
@@ -91,13 +106,36 @@ class Profile:
             return False
         return any(self._mostly(~np.isnan(seconds)) for seconds in read_both_ways(text).values())
 
+    @property
+    def is_epoch(self) -> bool:
+        """Whether it is named as a time is, and holds numbers of the size that epoch times have."""
+        if not (TIME_NAME.search(self.name) and self.is_number and len(values := self.numbers())):
+            return False
+        return unit_of(values.min(keepdims=True)) == unit_of(values.max(keepdims=True)) not in ("day", "date", None)
+
+    @property
+    def sql_type(self) -> str:
+        is_flag = self.is_text and len(self._text[0]) and matches(self._text[0], "(?i:true|false)").all()
+        return (
+            "number"
+            if self.is_number or is_flag or pa.types.is_boolean(self.cells.type)
+            else "time"
+            if self.is_date
+            else "text"
+        )
+
+    def words(self, most: int) -> list[str]:
+        """Its distinct texts in lower case, if it has few."""
+        words = sorted({word.lower() for word in self._text[0][: 4 * most].to_pylist()}) if self.is_text else []
+        return words if len(words) <= most and self.sql_type == "text" else []
+
     @cached_property
     def decimal(self) -> str | None:
         return decimal_mark([self._text[0]]) if self.is_text and self.is_number else None
 
-    def numbers(self, decimal: str | None = None) -> np.ndarray:
+    def numbers(self) -> np.ndarray:
         """The values that are there. A cell that can't be parsed is left for the reader, which knows its line."""
-        cells, mark = self.cells, decimal or self.decimal or "."
+        cells, mark = self.cells, self.stated_decimal or self.decimal or "."
         if self.is_text and (mark != "." or plain_numbers(cells) is None):
             text, codes = distinct_text(cells)
             values = parse_numbers(pc.if_else(readable_as_numbers(text)[mark], text, None), mark)[codes]
@@ -106,7 +144,9 @@ class Profile:
         return values[np.abs(values) <= np.finfo(np.float32).max]
 
     def times(self) -> np.ndarray:
-        if not self.is_text:
+        if self.is_number:
+            seconds = parse_times(pa.array(self.numbers()), None)
+        elif not self.is_text:
             seconds = parse_times(self.cells, None)
         else:
             seconds = min(read_both_ways(self._text[0]).values(), key=lambda seconds: np.isnan(seconds).sum())

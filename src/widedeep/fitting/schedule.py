@@ -25,7 +25,7 @@ def with_schedule(spec: Spec, rows: int, validates: bool, noise: float | None) -
     batch_size = spec.training.batch_size or min(2048, max(32, 2 ** round(math.log2(rows**0.5 * 1.25))))
     steps = math.ceil(rows / batch_size)
     inferred = {
-        "embeddings.dimension": 8 if rows < 200_000 else 16,
+        "embeddings.dimension": 32 if spec.deep.dots else 8 if rows < 200_000 else 16,
         "deep.layers": (128, 64) if rows < 5_000 else (256, 128),
         "deep.l2": _rounded(0.03 * noise / rows**0.5),
         "deep.gates_l1": _rounded(0.04 / rows**0.5),

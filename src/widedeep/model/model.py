@@ -2,34 +2,34 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.blocks import Block, Reading, read_blocks
-from widedeep.data.opening import DataLike, open_sources, paths_in
-from widedeep.data.source import empty_row_warnings
+from widedeep.data.blocks import Reading
+from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.writing import write_tables
 from widedeep.errors import InputError, listing
 from widedeep.features.keyed import Keyed
+from widedeep.features.match import Match
+from widedeep.features.remembering import Remembering
 from widedeep.model import store
-from widedeep.model.results import as_frame_like, evaluate_logits, prediction_table
+from widedeep.model.evaluation import Evaluation
+from widedeep.model.recommending import Recommender, is_ids
+from widedeep.model.results import as_frame_like, prediction_table
+from widedeep.model.scoring import FormatLike, Scorer, Watch
 from widedeep.model.trained import Summary, Trained
-from widedeep.model.watching import Gaps, overlap, row_fingerprints, sketch
-from widedeep.network.architecture import Network, Weights
-from widedeep.network.inference import compute_logits
+from widedeep.model.updating import updated
 from widedeep.network.naming import by_name
-from widedeep.spec import Format, Spec, revise
+from widedeep.spec import Spec
 from widedeep.training.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-FormatLike = Mapping[str, Any] | None
+PathLike = str | os.PathLike[str]
 
 
 class Model:
@@ -39,25 +39,25 @@ class Model:
     """
 
     def __init__(self, trained: Trained) -> None:
-        self._trained, self._encoder, self._label = trained, trained.encoder, trained.encoder.label
+        self._scorer = Scorer(trained)
 
     @property
     def spec(self) -> Spec:
         """The spec that trained it, with all that was inferred filled in."""
-        return self._encoder.spec
+        return self._scorer.encoder.spec
 
     @property
     def summary(self) -> Summary:
-        return self._trained.summary
+        return self._scorer.trained.summary
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """In order; for a binary task the positive class is second."""
-        return self._label.classes
+        return self._scorer.label.classes
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the model folder. It replaces a model or an empty folder, and nothing else."""
-        store.save(self._trained, Path(path))
+        store.save(self._scorer.trained, Path(path))
 
     def predict(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
         """`prediction` and `score` for each row, in order, after the `keep` columns.
@@ -67,50 +67,96 @@ class Model:
         return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [])))
 
     def predict_to(
-        self, data: DataLike, out: str | os.PathLike[str], keep: Sequence[str] = (), format: FormatLike = None
+        self, data: DataLike, out: PathLike, keep: Sequence[str] = (), format: FormatLike = None
     ) -> dict[str, Any]:
         """As `predict`, but streamed to a CSV, TSV, Parquet or JSON Lines file. Returns the `rows` and `warnings`."""
-        out, sizes = Path(out), []
         warnings: list[str] = []
-        if out.exists() and any(out.samefile(path) for path in paths_in(data) or ()):
-            raise InputError(f"{out} is among the input files, and would be lost. Choose another --out.")
-        if out.name == store.VALUES and (out.parent / store.MANIFEST).exists():
-            raise InputError(f"{out} is part of a model, and would be lost. Choose another --out.")
+        return {"rows": _write(self._predictions(data, keep, format, warnings), out, data), "warnings": warnings}
 
-        def counted() -> Iterator[pa.Table]:
-            for table in self._predictions(data, keep, format, warnings):
-                sizes.append(table.num_rows)
-                yield table
+    def evaluate(
+        self, data: DataLike, format: FormatLike = None, *, by: str | None = None, k: int = 10, user: str | None = None
+    ) -> Metrics:
+        """The metrics on labelled rows, as a flat dictionary. With `by`, `slices` has them for each of its values.
 
-        write_tables(counted(), out)
-        return {"rows": sum(sizes), "warnings": warnings}
+        Each user's top `k` are judged if the model has a `log.user`, or if `user` names the column.
+        """
+        metrics = Evaluation(self._scorer, k, by, user).of_data(data, format)
+        _logged(metrics["warnings"])
+        return metrics
 
-    def evaluate(self, data: DataLike, format: FormatLike = None) -> Metrics:
-        """The metrics on labelled rows, as a flat dictionary."""
+    def recommend(
+        self,
+        user: Any = None,
+        k: int = 10,
+        *,
+        users: DataLike = None,
+        context: Mapping[str, Any] | None = None,
+        items: DataLike = None,
+        include_seen: bool = False,
+        out: PathLike | None = None,
+        format: FormatLike = None,
+    ) -> Any:
+        """The best `k` items for a `user`, or for each of `users`: a table of user, `rank`, item and `score`.
+
+        `users` and `items` are lists of ids, or data with that column. With `out` the table is streamed to
+        that file, and its `rows` and the `warnings` are returned instead.
+        """
+        if (user is None) == (users is None):
+            raise InputError("Say whom to recommend for: one --user ID, or --users DATA.")
+        recommender = Recommender(self._scorer, k, context or {}, items, include_seen, format)
         warnings: list[str] = []
-        return self.evaluate_blocks(self._read(data, self._label.readings, format, warnings), warnings)
+        tables = recommender.tables([user] if users is None else users, warnings)
+        if out is None:
+            result = as_frame_like(users, pa.concat_tables(tables, promote_options="permissive"), indexed=False)
+        else:
+            result = {
+                "rows": _write(tables, out, *(each for each in (users, items) if not is_ids(each))),
+                "warnings": warnings,
+            }
+        _logged(warnings)
+        return result
 
-    def evaluate_blocks(self, blocks: Iterable[Block], warnings: list[str]) -> Metrics:
-        """As `evaluate`, for rows that are parsed already, adding to the `warnings` that reading them gave."""
-        gaps, scored, fingerprints = Gaps(self._encoder), [], []
-        for block in blocks:
-            gaps.add(block)
-            scored.append((self._logits(block), self._label.values(block), self._label.weights(block)))
-            fingerprints.append(sketch([row_fingerprints(self._encoder, block)]))
-        if not scored:
-            raise InputError("The data has a header but no rows, so there is nothing to evaluate.")
-        warnings += gaps.jumps(self._trained.gaps)
-        if seen := overlap(self._trained.fingerprints, sketch(fingerprints)):
-            warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
-        metrics = evaluate_logits(self._label, *map(np.concatenate, zip(*scored, strict=True)))
-        return metrics | {"global_step": self.summary.global_step, "warnings": _logged(warnings)}
+    def update(
+        self,
+        events: DataLike = None,
+        tables: Mapping[str, DataLike] | None = None,
+        other_events: Mapping[str, DataLike] | None = None,
+        format: FormatLike = None,
+    ) -> dict[str, Any]:
+        """Replace side `tables`, and add the log's new `events` and other tables' to history. No weight changes.
+
+        Returns each table's rows, and how many events were new or known. The folder changes only on `save`.
+        """
+        given: dict[str | None, DataLike] = {} if events is None else {None: events}
+        given.update((other_events or {}).items())
+        trained, report = updated(self._scorer.trained, given, tables or {}, format)
+        self._scorer = Scorer(trained)
+        _logged(report["warnings"])
+        return report
+
+    def history(self, data: DataLike, format: FormatLike = None) -> Any:
+        """What each row sees of the past, in columns named `FEATURE/VALUE`: the values that `predict` starts from."""
+        scorer, tables = self._scorer, []
+        for block in scorer.read(data, (), format, warnings := list[str]()):
+            columns = {
+                f"{name}/{part}": values
+                for name, feature in scorer.encoder.features.items()
+                if isinstance(feature, Remembering | Match)
+                for part, values in feature.history(block, scorer.label).items()
+            }
+            if not columns:
+                raise InputError("This model has no tally, recent or match feature, so it reads no history.")
+            tables.append(pa.table(columns))
+        _logged(warnings)
+        return as_frame_like(data, pa.concat_tables(tables) if tables else pa.table({}))
 
     def wide_weights(self, feature: str) -> pa.Table:
         """A category's or an exact cross's values, each with its `rows` in training and its wide `weight`."""
-        weights = by_name(self._trained.weights, self._encoder.layout)
+        encoder = self._scorer.encoder
+        weights = by_name(self._scorer.trained.weights, encoder.layout)
         named = {
             name: each
-            for name, each in self._encoder.features.items()
+            for name, each in encoder.features.items()
             if isinstance(each, Keyed) and each.spellings and f"wide/{name}/ids" in weights
         }
         if feature not in named:
@@ -123,42 +169,44 @@ class Model:
         self, data: DataLike, keep: Sequence[str], format: FormatLike, warnings: list[str]
     ) -> Iterator[pa.Table]:
         kept = [Reading(column) for column in dict.fromkeys([keep] if isinstance(keep, str) else keep)]
-        gaps, schema = Gaps(self._encoder), None
-        for block in self._read(data, kept, format, warnings):
-            gaps.add(block)
-            table = prediction_table(self._label, self._logits(block), {r.column: block[r] for r in kept}, schema)
+        scorer, watch, schema = self._scorer, Watch(self._scorer), None
+        if joined := [reading.column for reading in kept if scorer.trained.tables.home(reading.column)]:
+            raise InputError(f"Can't keep {joined[0]!r}: it is a side table's column. Keep the table's key instead.")
+        for block in scorer.read(data, kept, format, warnings):
+            watch.add(block)
+            table = prediction_table(scorer.label, scorer.logits(block), {r.column: block[r] for r in kept}, schema)
             schema = table.schema
             yield table
         if schema is None:
             nothing = {reading.column: pa.array([], pa.string()) for reading in kept}
-            yield prediction_table(self._label, np.zeros((0, self._label.outputs)), nothing)
-        warnings += gaps.jumps(self._trained.gaps)
+            yield prediction_table(scorer.label, np.zeros((0, scorer.label.outputs)), nothing)
+        warnings += watch.warnings()
         _logged(warnings)
 
-    def _read(
-        self, data: DataLike, more: Sequence[Reading], options: FormatLike, warnings: list[str]
-    ) -> Iterator[Block]:
-        # The other options described the training files. Applied to these, they could misread them silently.
-        format = revise(Format, {"names": self.spec.data.names}, options or {}, at="data.")
-        readings = [*self._encoder.readings, *more]
-        unneeded = [reading.column for reading in self._label.readings if reading not in more]
-        sources = open_sources(data, format, [reading.column for reading in readings], unneeded)
-        yield from read_blocks(sources, readings, format, self._trained.convention)
-        warnings += empty_row_warnings(sources)
-
-    def _logits(self, block: Block) -> np.ndarray:
-        return compute_logits(*self._compiled, self._encoder.encode([block]))
-
-    @cached_property
-    def _compiled(self) -> tuple[Network, Weights]:
-        return Network.of(self._encoder), jax.device_put(self._trained.weights)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._trained,)
+        return Model, (self._scorer.trained,)
 
     def __repr__(self) -> str:
-        label, features = self._label, len(self.spec.features)
+        label, features = self._scorer.label, len(self.spec.features)
         return f"<widedeep.Model: {label.task} {label.column!r}, {features} features, {self.summary.rows:,} rows>"
+
+
+def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:
+    """Returns the number of rows."""
+    out, sizes = Path(out), []
+    files = (path for data in inputs for path in paths_in(data) or ())
+    if out.exists() and any(map(out.samefile, files)):
+        raise InputError(f"{out} is among the input files, and would be lost. Choose another --out.")
+    if out.exists() and store.is_part_of_model(out):
+        raise InputError(f"{out} is part of a model, and would be lost. Choose another --out.")
+
+    def counted() -> Iterator[pa.Table]:
+        for table in tables:
+            sizes.append(table.num_rows)
+            yield table
+
+    write_tables(counted(), out)
+    return sum(sizes)
 
 
 def _logged(warnings: list[str]) -> list[str]:

@@ -17,18 +17,23 @@ def evaluate_logits(label: Label, logits: np.ndarray, values: np.ndarray, weight
     return compute_metrics(label.task, label.in_own_units(logits), values, weights)
 
 
+def scores_of(label: Label, logits: np.ndarray) -> np.ndarray:
+    """For a task with one output: the positive class's probability, or the value."""
+    values = label.in_own_units(logits)[:, 0]
+    return sigmoid(values) if label.task == "binary" else values
+
+
 def prediction_table(
     label: Label, logits: np.ndarray, kept: dict[str, pa.Array], schema: pa.Schema | None = None
 ) -> pa.Table:
     """The kept columns, then `prediction` and `score`. A multiclass `score` is that of the predicted class."""
-    logits = label.in_own_units(logits)
     if label.task == "regression":
-        columns = {"prediction": logits[:, 0], "score": logits[:, 0]}
+        columns = dict.fromkeys(["prediction", "score"], scores_of(label, logits))
     elif label.task == "binary":
         chosen = (logits[:, 0] > 0).astype(np.int8)
-        columns = {"prediction": pa.array(label.classes).take(chosen), "score": sigmoid(logits[:, 0])}
+        columns = {"prediction": pa.array(label.classes).take(chosen), "score": scores_of(label, logits)}
     else:
-        scores = np.exp(log_softmax(logits))
+        scores = np.exp(log_softmax(label.in_own_units(logits)))
         columns = {"prediction": pa.array(label.classes).take(logits.argmax(axis=1)), "score": scores.max(axis=1)}
         columns |= {f"score_{value}": scores[:, k] for k, value in enumerate(label.classes)}
     if clash := kept.keys() & columns.keys():
@@ -39,10 +44,10 @@ def prediction_table(
         raise InputError(f"A kept column's type differs between the files ({error}). Score them one by one.") from None
 
 
-def as_frame_like(data: Any, table: pa.Table) -> Any:
-    """The table as a pandas frame, with the same index, or as a Polars frame, if `data` is one."""
+def as_frame_like(data: Any, table: pa.Table, indexed: bool = True) -> Any:
+    """The table as a pandas frame, with the same index if `indexed`, or as a Polars frame, if `data` is one."""
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return table.to_pandas().set_axis(data.index)
+        return table.to_pandas().set_axis(data.index) if indexed else table.to_pandas()
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
         return polars.from_arrow(table)
     return table

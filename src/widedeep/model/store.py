@@ -5,10 +5,15 @@ weights.safetensors    the network, by feature name
 features.safetensors   what each feature learned, and the fingerprints of a sample of the training rows
 values.parquet         the text of each vocabulary's values, in the order of their ids
 optimizer.safetensors  the optimizers' state
+logbook.safetensors    which items each user has met, and digests of the files that history holds
+table-N.parquet        the side tables, in the spec's order
+latest-ROLE.parquet    each user's and each item's latest row of the log
 """
 
 import hashlib
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,9 +25,11 @@ import safetensors.numpy
 
 from widedeep.data.conventions import Convention
 from widedeep.data.publishing import check_writable, publishing
+from widedeep.data.tables import SideTables, Table
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
+from widedeep.model.logbook import Logbook
 from widedeep.model.trained import Summary, Trained
 from widedeep.network.architecture import Network
 from widedeep.network.naming import by_name, packed
@@ -30,8 +37,8 @@ from widedeep.spec import Spec, revise
 
 FORMAT, FORMAT_VERSION = "widedeep-model", 1
 MANIFEST = "model.json"
-WEIGHTS, FEATURES, VALUES, OPTIMIZER = (
-    "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors"
+WEIGHTS, FEATURES, VALUES, OPTIMIZER, LOGBOOK = (
+    "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors", "logbook.safetensors"
 )  # fmt: skip
 VALUES_SCHEMA = pa.schema({"feature": pa.string(), "part": pa.int32(), "values": pa.large_list(pa.string())})
 
@@ -54,6 +61,12 @@ def check_destination(path: Path) -> None:
         )
 
 
+def is_part_of_model(file: Path) -> bool:
+    with suppress(InputError):
+        return file.name in _manifest(file.parent)["files"]
+    return False
+
+
 def save(trained: Trained, path: Path) -> None:
     check_destination(path)
     encoder, features = trained.encoder, trained.encoder.features
@@ -62,13 +75,18 @@ def save(trained: Trained, path: Path) -> None:
         WEIGHTS: by_name(trained.weights, encoder.layout),
         FEATURES: learned | {"row_fingerprints": trained.fingerprints},
         OPTIMIZER: trained.optimizer,
+        LOGBOOK: trained.logbook.seen | {"digests": trained.logbook.digests},
     }
+    tables = {f"table-{k}.parquet": trained.tables.tables[name] for k, name in enumerate(encoder.spec.tables)}
+    tables |= {f"latest-{role}.parquet": table for role, table in trained.logbook.latest.items()}
     with publishing(path) as draft:
         draft.mkdir()
         for file, named in arrays.items():
             contiguous = {name: np.asarray(array, order="C") for name, array in named.items()}
             (draft / file).write_bytes(safetensors.numpy.save(contiguous))
         pq.write_table(_values_table(encoder), draft / VALUES, use_dictionary=False, write_statistics=False)
+        for file, table in tables.items():
+            pq.write_table(table.cells, draft / file)
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -77,6 +95,7 @@ def save(trained: Trained, path: Path) -> None:
             "summary": asdict(trained.summary),
             "gaps": trained.gaps,
             "convention": trained.convention._asdict(),
+            "last_time": trained.logbook.last_time,
             "files": {file.name: _checksum(file) for file in sorted(draft.iterdir())},
         }
         (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
@@ -113,8 +132,17 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
         values = pq.ParquetFile(verified(VALUES)).read()
         for name, spellings in zip(values["feature"].to_pylist(), values["values"], strict=True):
             encoder.features[name].spellings.append(spellings.values)
+
+    def table(file: str, on: Sequence[str]) -> Table:
+        return Table(pq.ParquetFile(verified(file)).read(), on)
+
+    spec, seen = encoder.spec, safetensors.numpy.load_file(verified(LOGBOOK))
+    tables = {name: table(f"table-{k}.parquet", each.on) for k, (name, each) in enumerate(spec.tables.items())}
+    digests = seen.pop("digests")
+    latest = {role: table(f"latest-{role}.parquet", [getattr(spec.log, role)]) for role in ("user", "item") if seen}
+    kept = SideTables(spec.tables, tables), Logbook(latest, seen, digests, manifest["last_time"])
     summary, convention = Summary(**manifest["summary"]), Convention(**manifest["convention"])
-    return Trained(encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention)
+    return Trained(encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention, *kept)
 
 
 def _values_table(encoder: Encoder) -> pa.Table:

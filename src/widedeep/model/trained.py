@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.conventions import Convention
+from widedeep.data.tables import SideTables
 from widedeep.features.encoder import Encoder
+from widedeep.model.logbook import Logbook
 from widedeep.model.watching import Shares
 from widedeep.network.architecture import Weights
 from widedeep.training.metrics import Metrics
@@ -38,3 +40,5 @@ class Trained:
     fingerprints: np.ndarray
     convention: Convention
     """How the training files wrote numbers and dates."""
+    tables: SideTables
+    logbook: Logbook

@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from widedeep.data.blocks import Block
+from widedeep.data.blocks import Block, Reading
 from widedeep.data.hashing import mix
 from widedeep.data.keys import Keys
+from widedeep.data.tables import SideTables, Table
 from widedeep.features.encoder import Encoder
+from widedeep.features.label import Label
 
 JUMP = 0.1
 KEPT_FINGERPRINTS = 1 << 18
@@ -53,19 +57,44 @@ class Gaps:
         return sentences
 
 
-def row_fingerprints(encoder: Encoder, block: Block) -> np.ndarray:
+def table_jumps(name: str, old: Table, new: Table) -> list[str]:
+    """A sentence for each sign that a side table's replacement is a broken export."""
+    sentences = []
+    if (lost := 1 - np.isin(old.keys, new.keys).mean()) > 0.5:
+        sentences.append(f"The new table {name!r} lacks {lost:.0%} of the old one's keys. It replaces it, whole.")
+    for column in old.cells.column_names:
+        before, now = (_empty_share(table.cells[column]) for table in (old, new))
+        if now > before + JUMP + 1.5 / len(new) ** 0.5:
+            sentences.append(
+                f"Column {column.rpartition('/')[0]!r} of the table {name!r} is missing in {now:.0%} of its rows, "
+                f"against {before:.0%} before. Check its source."
+            )
+    return sentences
+
+
+def _empty_share(cells: pa.ChunkedArray) -> float:
+    if pa.types.is_large_list(cells.type):
+        return float(np.mean(pc.list_value_length(cells).to_numpy() == 0))
+    empty = pc.equal(cells, "") if pa.types.is_string(cells.type) else pc.is_null(cells, nan_is_null=True)
+    return float(np.mean(empty.to_numpy()))
+
+
+def row_fingerprints(encoder: Encoder, tables: SideTables, block: Block) -> np.ndarray:
     """A hash of each row's label and of all that the features read from it."""
-    hashes = encoder.label.values(block).astype(np.float64).view(np.uint64)
-    for reading in encoder.readings:
-        column = block[reading]
+    return row_hashes(block, tables.own([encoder.label.reading, *encoder.readings]), encoder.label)
+
+
+def row_hashes(block: Block, readings: Iterable[Reading], label: Label) -> np.ndarray:
+    hashes = np.zeros(block.rows, np.uint64)
+    for reading in readings:
+        column = label.values(block).astype(np.float64) if reading == label.reading else block[reading]
         if not isinstance(column, Keys):
             keys = np.fmax(column, -np.inf).view(f"u{column.itemsize}")  # NaN has many bit patterns
         elif column.offsets is None:
             keys = column.flat
         else:
             keys = np.diff(np.append(np.uint64(0), column.flat.cumsum())[column.offsets])
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-        hashes += keys
+        hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) + keys
     return mix(0, hashes)
 
 

@@ -36,6 +36,9 @@ class Architecture:
     activation: str
     batch_norm: bool
     gates: int
+    dots: tuple[tuple[str, str], ...]
+    vectors: tuple[tuple[str, int, int], ...]
+    """Each embedding that a dot product takes: its feature, and where it starts and stops in the deep half's input."""
 
 
 class Constants(NamedTuple):
@@ -56,6 +59,8 @@ class Network:
         spec, label, layout = encoder.spec, encoder.label, encoder.layout
         has_deep = bool(layout.gates)
         sizes = (layout.units, *(spec.deep.layers or ()), label.outputs) if has_deep else ()
+        dots = (spec.deep.dots or ()) if spec.deep.enabled else ()
+        places = {name: layout.places.get(f"{name}/embedding") for pair in dots for name in pair}
         architecture = Architecture(
             label.task,
             label.outputs,
@@ -65,10 +70,19 @@ class Network:
             spec.deep.activation,
             spec.deep.batch_norm,
             round_up(len(layout.gates), 128) if has_deep and spec.deep.gates else 0,
+            dots,
+            tuple((name, at.units.start, at.units.stop) for name, at in places.items() if at and at.units),
         )
         return cls(
-            architecture, Constants(layout.expansion, label.prior() * spec.training.start_at_mean, layout.gate_of_unit)
+            architecture,
+            Constants(layout.expansion, label.prior() * spec.training.start_at_mean + label.shift, layout.gate_of_unit),
         )
+
+    def emphasising(self, emphasis: np.ndarray) -> "Network":
+        """The network to train on rows whose classes count this much more. This one then gives the real odds."""
+        shift = np.diff(np.log(emphasis)) if self.architecture.task == "binary" else np.log(emphasis)
+        prior = self.constants.prior + (shift if len(shift) else 0)
+        return Network(self.architecture, self.constants._replace(prior=prior.astype(np.float32)))
 
 
 def zero_weights(architecture: Architecture) -> Weights:
@@ -91,7 +105,7 @@ def initial_weights(architecture: Architecture, encoder: Encoder) -> Weights:
     used = np.zeros(layout.units, bool)
     for name, place in layout.places.items():
         used[place.units or slice(0)] = True
-        if isinstance(lookup := layout.inputs[name], Lookup) and place.table != WIDE:
+        if isinstance(lookup := layout.inputs[name], Lookup) and place.table != WIDE and not lookup.shared:
             assert place.table
             rows = weights[place.table][place.rows][: lookup.size - lookup.zeroed]
             rows[:] = _truncated_normal(random, rows.shape) * (

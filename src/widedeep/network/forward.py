@@ -28,28 +28,58 @@ class Pass(NamedTuple):
     statistics: Weights  # batch norm's means and variances in this batch
 
 
+class Stem(NamedTuple):
+    """The part of a pass that is a sum over features. Ranking adds a user's stem to each item's."""
+
+    wide: Array  # [batch, outputs]
+    first_layer: Array  # [batch, units], before its bias
+    vectors: dict[str, Array]  # the embeddings that dot products take
+
+    def plus(self, other: "Stem") -> "Stem":
+        return Stem(self.wide + other.wide, self.first_layer + other.first_layer, self.vectors | other.vectors)
+
+
 def forward(
     architecture: Architecture, constants: Constants, weights: Weights, batch: Batch, training: Training | None = None
 ) -> Pass:
-    logits, embeddings = jnp.asarray(constants.prior), []
-    statistics: Weights = {}
-    if architecture.wide:
-        logits += weights["wide_bias"]
+    start, embeddings = stem(architecture, constants, weights, batch)
+    logits, statistics = head(architecture, constants, weights, start, training)
+    return Pass(logits, embeddings, statistics)
+
+
+def stem(architecture: Architecture, constants: Constants, weights: Weights, batch: Batch) -> tuple[Stem, list[Array]]:
+    wide, embeddings = jnp.zeros((len(batch.values), architecture.outputs)), []
     for table in architecture.tables:
         rows = _look_up(table, weights[table.name], batch.lookups[table.name])
         if table.name == WIDE:
-            logits += rows.sum(axis=1)
+            wide = rows.sum(axis=1)
         else:
             embeddings.append(rows.reshape(len(rows), -1))
+    if not architecture.sizes:
+        return Stem(wide, jnp.zeros((len(wide), 1)), {}), embeddings
 
+    # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
+    dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
+    if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
+        kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
+    units, vectors = dense.shape[1], {}
+    x = dense @ kernel[:units]
+    if embeddings:
+        joined = jnp.concatenate(embeddings, axis=1)
+        x += joined @ kernel[units:]
+        vectors = {name: joined[:, start - units : stop - units] for name, start, stop in architecture.vectors}
+    return Stem(wide, x, vectors), embeddings
+
+
+def head(
+    architecture: Architecture, constants: Constants, weights: Weights, stem: Stem, training: Training | None = None
+) -> tuple[Array, Weights]:
+    logits = constants.prior + stem.wide + (weights["wide_bias"] if architecture.wide else 0)
+    for first, second in architecture.dots:
+        logits += (stem.vectors[first] * stem.vectors[second]).sum(axis=1, keepdims=True)
+    statistics: Weights = {}
     if architecture.sizes:
-        # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
-        dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
-        if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
-            kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
-        x = dense @ kernel[: dense.shape[1]] + weights["layers/0/bias"]
-        if embeddings:
-            x += jnp.concatenate(embeddings, axis=1) @ kernel[dense.shape[1] :]
+        x = stem.first_layer + weights["layers/0/bias"]
         for k in range(len(architecture.sizes) - 2):
             x = getattr(jax.nn, architecture.activation)(x)
             if training:
@@ -59,7 +89,7 @@ def forward(
                 x = _normalise(x, weights | statistics, f"layers/{k}")
             x = x @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
         logits += x
-    return Pass(logits, embeddings, statistics)
+    return logits, statistics
 
 
 def _look_up(table: Table, weights: Array, lookups: Lookups) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from widedeep.features.base import Lookup
 from widedeep.features.layout import WIDE, Layout
 from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Weights, zero_weights
 
@@ -26,7 +27,9 @@ def packed(named: Weights, architecture: Architecture, layout: Layout) -> Weight
 def _views(weights: Weights, layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
     for name, place in layout.places.items():
         if place.table in weights:
-            yield f"{'wide' if place.table == WIDE else 'embeddings'}/{name}", weights[place.table][place.rows]
+            lookup, half = layout.inputs[name], "wide" if place.table == WIDE else "embeddings"
+            assert isinstance(lookup, Lookup)
+            yield f"{half}/{lookup.rows_name}", weights[place.table][place.rows]
         if place.units and FIRST_KERNEL in weights:
             yield f"first_layer/{name}", weights[FIRST_KERNEL][place.units]
     if GATES in weights:

@@ -3,7 +3,7 @@
 import glob
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,6 +55,15 @@ def revise(
         raise InputError("\n".join(f"{place}: {problem}" for problem in problems.values())) from None
 
 
+def with_paths(spec: Spec, change: Callable[[tuple[str, ...]], Iterable[str]]) -> Spec:
+    """The spec with each of its lists of files changed."""
+    tree = spec.model_dump(exclude_none=True)
+    tree["data"] |= {key: tuple(change(tree["data"][key])) for key in ("train", "valid", "test")}
+    for table in [*tree["tables"].values(), *tree["events"].values()]:
+        table["data"] = tuple(change(table["data"]))
+    return Spec.model_validate(tree)
+
+
 def parse_setting(setting: str) -> tuple[str, Any]:
     """Split `KEY=VALUE`. The value is read as TOML, or else as plain text."""
     key, equals, text = setting.partition("=")
@@ -91,6 +100,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
     if isinstance(data := tree.get("data"), dict):
         data |= {key: beside_spec(data[key]) for key in ("train", "valid", "test") if key in data}
+    for tables in tree.get("tables"), tree.get("events"):
+        for table in tables.values() if isinstance(tables, dict) else ():
+            if isinstance(table, dict) and "data" in table:
+                table["data"] = beside_spec(table["data"])
     return tree
 
 
@@ -124,7 +137,7 @@ def _describe(details: ErrorDetails, path: str, kind: type[BaseModel]) -> str:
         case "missing":
             return f"{path} is required."
         case "union_tag_not_found":
-            return f"{path} needs a `kind`: number, buckets, category, cross or tally."
+            return f"{path} needs a `kind`: number, buckets, category, cross, tally, recent or match."
         case "union_tag_invalid":
             return f"{path} can't be {details['ctx']['tag']!r}. Choose from {details['ctx']['expected_tags']}."
         case "value_error":

@@ -5,13 +5,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from widedeep.spec.base import Count, Options, Positive
+from widedeep.spec.base import Count, Names, Options, Positive, Windows
 
 Bins = Annotated[int, Field(ge=2, le=4096)]
-DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour"]
+DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour", "age"]
 
 
-class OfColumn(Options):
+class Feature(Options):
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The features that must be fitted before it."""
+        return ()
+
+    @property
+    def needs_time(self) -> bool:
+        return False
+
+
+class OfColumn(Feature):
     """A feature that reads one column."""
 
     column: str | None = None
@@ -22,10 +33,15 @@ class OfNumbers(OfColumn):
     """A feature that reads a column of numbers or of dates."""
 
     date_part: DatePart | None = None
-    """Read the column as dates or times, and take this from each. `instant` is days since 1970."""
+    """Read the column as dates or times, and take this from each. `instant` is days since 1970, and `age`
+    days until the row's `log.time`."""
+
+    @property
+    def needs_time(self) -> bool:
+        return self.date_part == "age"
 
 
-class OfFeatures(Options):
+class OfFeatures(Feature):
     """A feature that combines the values of others."""
 
     of: tuple[str, ...]
@@ -33,8 +49,29 @@ class OfFeatures(Options):
     bins: Bins = 16
     """Into how many equal-frequency buckets a `number` feature among them is cut."""
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.of
 
-class Discrete(Options):
+
+class OfEvents(Feature):
+    """A feature that remembers events."""
+
+    events: str | None = None
+    """The name of the event table to read. By default the log."""
+    where: str | None = None
+    """Only the events that meet this SQL condition."""
+    positives: bool = False
+    """Only the log's events whose label is positive or, in a regression, above the mean."""
+
+    @model_validator(mode="after")
+    def _only_the_log_has_labels(self) -> Self:
+        if self.events and self.positives:
+            raise ValueError("other `events` have no label, so no `positives`; use `where`")
+        return self
+
+
+class Discrete(Feature):
     """A feature whose values become ids."""
 
     wide: bool = True
@@ -110,11 +147,19 @@ class Category(Keyed, OfColumn):
     """Makes the column a list, split here where it is text. Columns stored as lists need none."""
     ignore_case: bool | None = None
     """Whether `Yes` and `yes` are one value. By default true for words, and false for ids and for hashing."""
+    shares: str | None = None
+    """Another category feature, whose vocabulary and embedding this one uses: the item's, for a list of items."""
+    length: bool = False
+    """Whether the deep half is told how long a list is."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self.shares,) if self.shares else ()
 
     @model_validator(mode="after")
     def _one_source_of_ids(self) -> Self:
-        if self.vocabulary and self.hash_buckets:
-            raise ValueError("give `vocabulary` or `hash_buckets`, not both")
+        if bool(self.vocabulary) + bool(self.hash_buckets) + bool(self.shares) > 1:
+            raise ValueError("give only one of `vocabulary`, `hash_buckets` and `shares`")
         return self
 
 
@@ -126,7 +171,7 @@ class Cross(Keyed, OfFeatures):
     """Names of features or, where no feature has the name, of columns."""
 
 
-class Tally(OfFeatures):
+class Tally(OfEvents, OfFeatures):
     """How often a value or a combination was seen, and with what labels. A row never sees its own label."""
 
     kind: Literal["tally"] = "tally"
@@ -134,6 +179,46 @@ class Tally(OfFeatures):
     """Names of features or, where no feature has the name, of columns."""
     smoothing: Positive = 5.0
     """A value's mean label is pulled towards the overall mean as if by this many more rows."""
+    actions: Names = ()
+    """Columns or SQL expressions whose sums and rates are kept too. An empty cell counts as 0."""
+    windows: Windows | None = None
+    """Days to count over, besides all time. By default `log.windows`."""
+
+    @property
+    def needs_time(self) -> bool:
+        return bool(self.windows)
 
 
-FeatureOptions = Annotated[Number | Buckets | Category | Cross | Tally, Field(discriminator="kind")]
+class Recent(Discrete, OfEvents):
+    """A list of the values that a feature had in the user's latest events. It shares that feature's embedding."""
+
+    kind: Literal["recent"] = "recent"
+    of: str
+    """A category feature or column: the item, for the latest items; its tag, for the user's taste in tags."""
+    by: Names = ()
+    """Whose events: features or columns. By default `log.user`."""
+    count: Annotated[int, Field(ge=1, le=10_000)] = 30
+    """The most values in the list."""
+    wide: bool = False
+    """Whether each value has a weight on the wide half."""
+    deep: Literal["embedding", "indicator", "none"] = "embedding"
+    """How the deep half sees the list: as pooled embeddings, as a count of each value, or not at all."""
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self.of, *self.by)
+
+    @property
+    def needs_time(self) -> bool:
+        return True
+
+
+class Match(OfFeatures):
+    """The share of a list's values that another feature has in this row: how well a user's taste fits the item."""
+
+    kind: Literal["match"] = "match"
+    of: Annotated[tuple[str, ...], Field(min_length=2, max_length=2)]
+    """The list, then the feature to look for in it."""
+
+
+FeatureOptions = Annotated[Number | Buckets | Category | Cross | Tally | Recent | Match, Field(discriminator="kind")]

@@ -1,52 +1,17 @@
 """The spec: all that decides a model. An option left as `None` is worked out from the data."""
 
-import codecs
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from widedeep.spec.base import Count, NonNegative, Options, Share
-from widedeep.spec.features import FeatureOptions, OfFeatures
+from widedeep.spec.base import Count, Names, NonNegative, Options, Positive, Share
+from widedeep.spec.features import FeatureOptions, OfEvents, OfFeatures, Recent, Tally
+from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES, Optimizer, defaulting_to
+from widedeep.spec.sources import Data, Events, Table
 
 Task = Literal["binary", "multiclass", "regression"]
 Class = str | int | bool | float
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-
-
-class Format(Options):
-    """How files are written. What is left out is read off each file."""
-
-    names: tuple[str, ...] | None = None
-    """Column names for files that have no header."""
-    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
-    """The character between cells. By default whichever of `,` `;` tab and `|` fits the file."""
-    encoding: str = "utf-8"
-    """The text encoding, such as `cp1252` or `utf-16`. It is never guessed."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark. Needed only where the numbers can be read both ways, as `1,234` can."""
-    day_first: bool | None = None
-    """Whether `01/02/2024` is in February. Needed only where no date in the file settles it."""
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError("no such text encoding; try utf-8, cp1252, latin-1 or utf-16") from None
-        return codecs.lookup(name).name
-
-
-class Data(Format):
-    """Where the rows are, and how their files are written. Paths are relative to the spec."""
-
-    train: Names = ()
-    """Files, folders or globs to train on."""
-    valid: Names = ()
-    """Rows that choose when to stop, and are never trained on. By default some training rows are held out."""
-    test: Names = ()
-    """Rows to evaluate the finished model on."""
 
 
 class Wide(Options):
@@ -82,6 +47,8 @@ class Deep(Options):
     """Units in each hidden layer. By default they follow the number of rows."""
     activation: Literal["relu", "leaky_relu", "gelu", "silu", "elu", "selu", "tanh", "sigmoid"] = "relu"
     """Applied after each hidden layer."""
+    dots: tuple[tuple[str, str], ...] | None = None
+    """Pairs of features whose embeddings' dot product is added to the logit. Layers are slow to learn one."""
     dropout: Share = 0.1
     """Share of hidden units silenced in each training row."""
     l2: NonNegative | None = None
@@ -113,6 +80,10 @@ class Training(Options):
     """Stop after this many epochs without a better validation loss, and keep the best epoch's weights."""
     refit: bool = True
     """Having chosen the epochs on held-out rows, train again on all rows."""
+    class_weights: Literal["balanced"] | dict[str, Positive] | None = None
+    """How much each class's rows count in training, or `balanced`. It is undone in the scores."""
+    calibrate: bool = True
+    """In a binary task with `log.time`, shift the trained logits so that the latest rows' mean score is their rate."""
     start_at_mean: bool = True
     """Add a constant to the logits, so that an untrained model predicts the mean label."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -134,7 +105,7 @@ class Spec(Options):
     """What to predict, from what, and how."""
 
     label: str
-    """The column to predict."""
+    """The column to predict, or an SQL expression such as `rating >= 4`. A log of positives needs none."""
     task: Task | None = None
     """By default it follows from the label's values."""
     positive: Class | None = None
@@ -144,6 +115,13 @@ class Spec(Options):
     weight: str | None = None
     """A column of row weights, for training and for metrics. Only their ratios matter to training."""
     data: Data = Field(default_factory=Data)
+    log: Log = Field(default_factory=Log)
+    split: Split = Field(default_factory=Split)
+    negatives: Negatives = Field(default_factory=Negatives)
+    tables: dict[str, Table] = Field(default_factory=dict)
+    """Side tables, by name."""
+    events: dict[str, Events] = Field(default_factory=dict)
+    """Other event tables, by name."""
     features: dict[str, FeatureOptions] = Field(default_factory=dict)
     """The model's features, by name. If none is listed they are inferred."""
     columns: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -153,6 +131,19 @@ class Spec(Options):
     embeddings: Embeddings = Field(default_factory=Embeddings)
     deep: Deep = Field(default_factory=Deep)
     training: Training = Field(default_factory=Training)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _positives_need_no_label(cls, given: Any) -> Any:
+        negatives = given.get("negatives") if isinstance(given, dict) else None
+        sampled = negatives.get("sampled") if isinstance(negatives, dict) else getattr(negatives, "sampled", 0)
+        return {"label": "true"} | given if sampled else given
+
+    @field_validator("features")
+    @classmethod
+    def _recent_by_user(cls, features: dict[str, Any], given: ValidationInfo) -> dict[str, Any]:
+        by = {"by": (user,) if (user := getattr(given.data.get("log"), "user", None)) else ()}
+        return {k: f.model_copy(update=by) if isinstance(f, Recent) and not f.by else f for k, f in features.items()}
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -173,21 +164,56 @@ class Spec(Options):
             self._check_parts(name, ())
         return self
 
+    @model_validator(mode="after")
+    def _log_has_what_is_asked_of_it(self) -> Self:
+        log, features = self.log, self.features.items()
+        needs = [
+            ("`split`", self.split != Split(), ["time"]),
+            ("`split.latest`", self.split.latest, ["user"]),
+            ("`negatives.sampled`", self.negatives.sampled, ["user", "item"]),
+            ("`events`", self.events, ["time"]),
+            ("`log.windows`", log.windows, ["time"]),
+            *((f"feature {name!r}", each.needs_time, ["time"]) for name, each in features),
+            *((f"feature {name!r}", isinstance(each, Recent) and not each.by, ["user"]) for name, each in features),
+        ]
+        for what, asked, roles in needs:
+            if asked and (lacking := [f"log.{role}" for role in roles if not getattr(log, role)]):
+                raise ValueError(f"{what} needs {' and '.join(lacking)}; name the column there")
+        if len(set(log.roles)) < len(log.roles):
+            raise ValueError("log.user, log.item and log.time must be different columns")
+        for name, each in features:
+            if isinstance(each, OfEvents) and each.events and each.events not in self.events:
+                raise ValueError(f"feature {name!r} reads the events {each.events!r}; add [events.{each.events}]")
+        if self.negatives != Negatives() and self.task not in (None, "binary"):
+            raise ValueError(f"`negatives` are for binary tasks, and this one is {self.task}")
+        if self.training.class_weights and self.task == "regression":
+            raise ValueError("a regression has no `class_weights`")
+        if (self.split.test_days or self.split.latest) and self.data.test:
+            raise ValueError("`split` and `data.test` both give test rows; keep one")
+        return self
+
     def _check_parts(self, name: str, within: tuple[str, ...]) -> None:
-        options = self.features.get(name)
         if name in within:
             raise ValueError(f"feature {name!r} is made of itself; give it a name that its parts don't have")
-        if isinstance(options, OfFeatures):
-            for part in options.of:
-                self._check_parts(part, (*within, name))
+        for part in self.features[name].parts if name in self.features else ():
+            self._check_parts(part, (*within, name))
 
     def feature_columns(self, *names: str) -> list[str]:
-        """The columns that these features read; by default, that all the listed ones do."""
+        """The columns that these features read of a row; by default, that all the listed ones do."""
         columns = []
         for name in names or self.features:
             options = self.features.get(name)
-            if isinstance(options, OfFeatures):
-                columns += self.feature_columns(*options.of)
-            else:
+            if options and options.parts:
+                columns += self.feature_columns(*options.parts)
+            if not isinstance(options, OfFeatures | Recent):
                 columns.append((options and options.column) or name)
+        return list(dict.fromkeys(columns))
+
+    def event_columns(self, events: str | None = None) -> list[str]:
+        """The columns and expressions that history reads of the log's events, or another table's, besides keys."""
+        columns: list[str] = []
+        for options in self.features.values():
+            if isinstance(options, OfEvents) and options.events == events:
+                columns += [options.where] if options.where else []
+                columns += options.actions if isinstance(options, Tally) else []
         return list(dict.fromkeys(columns))

@@ -11,23 +11,25 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel
 
+from widedeep.spec.building import with_paths
 from widedeep.spec.options import Spec
 
 TABLES = ("data", "wide", "embeddings", "deep", "training")
+LOG_TABLES = ("log", "split", "negatives")
+"""Written only where they are used."""
 
 
 def to_toml(spec: Spec, folder: Path, notes: Sequence[str] = ()) -> str:
     """The text of a spec file in `folder`. `notes` head it as comments."""
-    paths = {
-        key: [os.path.relpath(path, folder) for path in getattr(spec.data, key)] for key in ("train", "valid", "test")
-    }
-    spec = spec.model_copy(update={"data": spec.data.model_copy(update=paths)})
-    lines = [*(line for note in notes for line in _comment(note)), "", *_options(spec, (*TABLES, "features", "search"))]
+    spec = with_paths(spec, lambda paths: (os.path.relpath(path, folder) for path in paths))
+    lines = [line for note in notes for line in _comment(note)]
+    lines += ["", *_options(spec, (*TABLES, *LOG_TABLES, "tables", "events", "features", "search"))]
     lines += ["", *_comment("One line for each feature. Options that are left out have their defaults."), "[features]"]
     for name, feature in spec.features.items():
         lines.append(f"{_key(name)} = {_value({'kind': feature.kind} | feature.model_dump(exclude_defaults=True))}")
-    for table in TABLES:
-        options = getattr(spec, table)
+    tables = {table: options for table in LOG_TABLES if (options := getattr(spec, table)) != type(options)()}
+    tables |= {f"{kind}.{_key(name)}": each for kind in ("tables", "events") for name, each in dict(spec)[kind].items()}
+    for table, options in (tables | {table: getattr(spec, table) for table in TABLES}).items():
         lines += ["", *_comment(inspect.getdoc(options) or ""), f"[{table}]", *_options(options)]
     return "\n".join(lines).lstrip() + "\n"
 
@@ -35,13 +37,17 @@ def to_toml(spec: Spec, folder: Path, notes: Sequence[str] = ()) -> str:
 def _options(options: BaseModel, skipped: Sequence[str] = ()) -> list[str]:
     lines = []
     for name, value in options:
-        if name not in skipped and value not in (None, [], {}):
-            lines += [*_comment(type(options).model_fields[name].description or ""), f"{name} = {_value(value)}"]
+        field = type(options).model_fields[name]
+        if name not in skipped and value not in (None, {}) and (value != () or field.default != ()):
+            lines += [*_comment(field.description or ""), f"{name} = {_value(value)}"]
     return lines
 
 
 def _comment(text: str) -> list[str]:
-    return ["# " + line for line in textwrap.wrap("".join(c if c.isprintable() else " " for c in text), 116)]
+    return [
+        "# " + line
+        for line in textwrap.wrap(" ".join("".join(c if c.isprintable() else " " for c in text).split()), 116)
+    ]
 
 
 def _key(name: str) -> str:

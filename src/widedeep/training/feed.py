@@ -1,6 +1,6 @@
 """Shuffled batches for the step, prepared on the host while the previous ones train."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -23,24 +23,41 @@ class Examples(NamedTuple):
     touched: dict[str, Any]  # for each table, the distinct ids, padded with 0
     targets: Any
     weights: Any
+    offsets: Any
     present: Any
+
+
+class Lesson(NamedTuple):
+    """The rows of an epoch."""
+
+    encoded: Encoded
+    targets: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    """Added to each row's logits."""
 
 
 class Feed:
     def __init__(
-        self, encoded: Encoded, targets: np.ndarray, weights: np.ndarray, tables: tuple[Table, ...], batch_size: int
+        self, lesson: Lesson, tables: tuple[Table, ...], batch_size: int, redraw: Callable[[int], Lesson] | None = None
     ) -> None:
-        self._encoded, self._tables = encoded, tables
-        self._targets, self._weights = (np.append(column, 0).astype(np.float32) for column in (targets, weights))
+        """`redraw` gives as many other rows for each epoch after the first."""
+        self._tables, self._redraw, encoded = tables, redraw, lesson.encoded
+        self._take(lesson)
         self._batch_size = min(batch_size, round_up(encoded.rows, 32))
         self.steps = -(-encoded.rows // batch_size)
-        self._stacked = max(1, min(STEPS_A_CALL, round_up(self.steps, 32), ROWS_A_CALL // self._batch_size))
+        needed = STEPS_A_CALL if batch_size <= SMALL_BATCH else round_up(self.steps, 32)
+        self._stacked = max(1, min(STEPS_A_CALL, needed, ROWS_A_CALL // self._batch_size))
         # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
         self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
         self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}
         # Capacities only grow, and with room to spare, since each change of shape is a new compile.
         self._item_capacity = {table.name: 256 for table in tables if table.lists}
         self._touched_capacity = dict.fromkeys(self._positions, 0)
+
+    def _take(self, lesson: Lesson) -> None:
+        self._encoded = lesson.encoded
+        self._columns = [np.append(column, 0).astype(np.float32) for column in lesson[1:]]
 
     def epochs(self, seed: int, count: int) -> Iterator[Iterator[tuple[Examples, int]]]:
         """`epoch` for 1 to `count`, from a thread that keeps one stack ahead, also across the end of an epoch."""
@@ -52,6 +69,8 @@ class Feed:
 
         Rows are dealt out evenly, so no step is left with a few rows whose noise would get a full-sized update.
         """
+        if self._redraw and number > 1:
+            self._take(self._redraw(number))
         rows = self._encoded.rows
         order = np.full(self.steps * self._batch_size, rows)
         order[:rows] = np.random.default_rng([seed, 1, number]).permutation(rows)
@@ -68,7 +87,8 @@ class Feed:
         self._item_capacity = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
         touched = {table.name: self._renumber(table, batch.lookups[table.name], count) for table in self._tables}
         present = (rows < padding)[..., None].astype(np.float32)
-        return Examples(batch, touched, self._targets[rows], self._weights[rows], present), count
+        targets, weights, offsets = (column[rows] for column in self._columns)
+        return Examples(batch, touched, targets, weights, offsets, present), count
 
     def _renumber(self, table: Table, lookups: Lookups, count: int) -> np.ndarray:
         """Find each step's distinct ids, in linear time, and replace its ids by their positions among them."""

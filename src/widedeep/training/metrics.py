@@ -33,6 +33,7 @@ def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple
     losses, predicted = np.logaddexp(0, np.where(positive, -logits, logits)), logits > 0
     hits, rate = shares @ (predicted & positive), shares @ positive
     auc, auc_precision_recall = _areas(logits, positive, shares)
+    expected = shares @ sigmoid(logits)
     return losses, {
         "log_loss": losses @ shares,
         "auc": auc,
@@ -42,7 +43,9 @@ def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple
         "precision": _ratio(hits, shares @ predicted),
         "recall": _ratio(hits, rate),
         "label_mean": rate,
-        "prediction_mean": shares @ sigmoid(logits),
+        "prediction_mean": expected,
+        "calibration": expected / rate if auc is not None else None,
+        "normalised_entropy": losses @ shares / _entropy(rate) if auc is not None else None,
     }
 
 
@@ -94,6 +97,11 @@ def _areas(scores: np.ndarray, positive: np.ndarray, shares: np.ndarray) -> tupl
     before, slope = added.cumsum() - added, gained / added
     growth = np.log1p(np.divide(added, before, out=np.zeros_like(added), where=before > 0))
     return roc, slope @ (gained + (true_before - slope * before) * growth) / gained.sum()
+
+
+def _entropy(rate: float) -> float:
+    """The log loss of always predicting the rate."""
+    return -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -73,7 +73,9 @@ def _objective(
         return jnp.where(kept, x / (1 - dials.dropout), 0)
 
     result = forward(plan.architecture, dials.constants, weights, examples.batch, Training(examples.present, dropout))
-    loss = LOSSES[plan.architecture.task](result.logits, examples.targets) @ examples.weights
+    loss = (
+        LOSSES[plan.architecture.task](result.logits + examples.offsets[:, None], examples.targets) @ examples.weights
+    )
     kernels = sum((weight**2).sum() for name, weight in weights.items() if name.endswith("/kernel"))
     penalty = dials.layers_l2 * kernels * examples.present.sum()
     if GATES in weights:

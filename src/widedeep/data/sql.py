@@ -1,0 +1,141 @@
+"""SQL expressions over a source's rows: a filter, and columns that are computed, such as a label.
+
+Cells are parsed by our own parsers first, so SQL sees the same values in every form of file.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widedeep.data.blocks import AsNumbers, AsTimes, Reading, block_rows, parse_table
+from widedeep.data.cells import is_list
+from widedeep.data.conventions import Convention, Conventions
+from widedeep.data.keys import canonical_text
+from widedeep.data.numbers import parse_numbers
+from widedeep.data.source import Source, name_key
+from widedeep.data.zones import to_local
+from widedeep.errors import InputError
+
+
+@contextmanager
+def _connection(problem: str) -> Iterator[Any]:
+    """An expression may come from a shared model, so it can reach no file and no network."""
+    import duckdb
+
+    off = ["enable_external_access", "autoinstall_known_extensions", "python_enable_replacements"]
+    config: dict[str, Any] = {**dict.fromkeys(off, False), "threads": 1, "lock_configuration": True}
+    try:
+        with duckdb.connect(config=config) as connection:
+            yield connection
+    except (duckdb.Error, pa.ArrowException) as error:
+        cause = str(error).partition("\n")[0].removesuffix(".")
+        raise InputError(f"{problem}: {cause}. Quote text as 'text', and an odd column name as \"name\".") from None
+
+
+@cache
+def columns_in(expression: str) -> tuple[str, ...]:
+    """The columns that an expression reads."""
+    with _connection(f"{expression!r} isn't an SQL expression") as connection:
+        query = f"SELECT {expression}\n"
+        connection.extract_statements(query)
+        tree = json.loads(connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0])
+    nodes: list[dict[str, Any]] = []
+    json.loads(json.dumps(tree), object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
+    selected = [node["select_list"] for node in nodes if "select_list" in node]
+    if len(selected) != 1 or len(selected[0]) != 1 or selected[0][0]["alias"]:
+        raise InputError(f"{expression!r} must be one SQL expression of one row's columns, such as rating >= 4.")
+    return tuple(dict.fromkeys(node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"))
+
+
+def is_expression(name: str, columns: Sequence[str]) -> bool:
+    """Whether a name that isn't a column's is SQL over these columns, and not a misspelling."""
+    try:
+        return set(map(name_key, columns_in(name))) <= set(map(name_key, columns))
+    except InputError:
+        return False
+
+
+@dataclass(frozen=True)
+class _SqlNumbers(AsNumbers):
+    def parse(self, cells: pa.Array, convention: Convention) -> pa.Array:
+        values = parse_numbers(cells, convention.decimal, "if it holds text, say so in data.types")
+        return pa.array(values, from_pandas=True)
+
+
+@dataclass(frozen=True)
+class _SqlTimes(AsTimes):
+    def parse(self, cells: pa.Array, convention: Convention) -> pa.Array:
+        local = to_local(super().parse(cells, convention), self.zone)
+        return pa.array(np.round(local * 1e6), from_pandas=True).cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
+
+
+@dataclass(frozen=True)
+class _SqlText(Reading):
+    def parse(self, cells: pa.Array, convention: Convention) -> pa.Array:
+        if is_list(cells):
+            return cells
+        text, codes = canonical_text(cells)
+        return pc.if_else(pc.equal(text, ""), None, text).take(codes)
+
+
+class Query(Source):
+    """A source's rows that meet `where`, with a column for each expression, named as the expression is written."""
+
+    def __init__(
+        self,
+        source: Source,
+        expressions: Sequence[str],
+        where: str | None,
+        types: Mapping[str, str],
+        zone: str,
+        conventions: Conventions,
+    ) -> None:
+        self.name, self.separator, self.columns = source.name, source.separator, [*source.columns, *expressions]
+        self._source, self._where, self._conventions = source, where, conventions
+        self._types, self._zone = {name_key(column): kind for column, kind in types.items()}, zone
+
+    def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
+        for table, kept in self._computed(positions):
+            yield table if kept is None else table.filter(kept)
+        self.empty_rows = self._source.empty_rows
+
+    def place(self, row: int) -> str:
+        if self._where:
+            row = int(np.flatnonzero(np.concatenate([kept for _, kept in self._computed([0])]))[row])
+        return self._source.place(row)
+
+    def _computed(self, positions: Sequence[int]) -> Iterator[tuple[pa.Table, Any]]:
+        """The columns at these positions for all rows, and which rows are kept."""
+        source, names = self._source, [self.columns[position] for position in positions]
+        computed = [self.columns[position] for position in positions if position >= len(source.columns)]
+        read = {name_key(c): c for sql in (*computed, *filter(None, [self._where])) for c in columns_in(sql)}
+        readings = [self._reading(column) for column in read.values()]
+        plain = list(dict.fromkeys([*(name for name in names if name not in computed), *read.values()]))
+        first_row = 0
+        for table in source.tables(plain or source.columns[:1], block_rows(len(plain) + 1)):
+            block = parse_table(table, readings, self._conventions, source, first_row)
+            typed = pa.table({"": pa.nulls(block.rows, pa.bool_())} | {r.column: block[r] for r in readings})
+            cells = [self._evaluate(name, typed) if name in computed else table[name] for name in names]
+            kept = self._where and self._evaluate(self._where, typed, "BOOLEAN").fill_null(False).to_numpy()
+            yield pa.table(cells, names), kept if self._where else None
+            first_row += block.rows
+
+    def _reading(self, column: str) -> Reading:
+        kind = self._types.get(name_key(column))
+        return (
+            _SqlTimes(column, self._zone) if kind == "time" else (_SqlNumbers if kind == "number" else _SqlText)(column)
+        )
+
+    def _evaluate(self, expression: str, table: pa.Table, cast: str = "") -> pa.ChunkedArray:
+        sql = f"({expression}\n)" + (f"::{cast}" if cast else "")
+        with _connection(f"{self.name}: can't compute {expression!r}") as connection:
+            rows = connection.from_arrow(table)
+            rows.filter(f"{sql} IS NULL")  # refuses aggregates and windows, whose values would depend on the block
+            return rows.select(sql).to_arrow_table().column(0)

@@ -1,0 +1,89 @@
+"""From the log's rows to the examples that are trained on: negatives drawn or thinned, and classes weighted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import BLOCK_ROWS, Block, Side
+from widedeep.data.hashing import KeyIndex
+from widedeep.data.keys import parse_keys
+from widedeep.data.rows import Rows
+from widedeep.data.scratch import Scratch
+from widedeep.errors import InputError, listing
+from widedeep.features.label import Label, class_numbers, class_text
+from widedeep.model.pairs import Pairing
+from widedeep.spec import Spec
+
+EVEN_SHARE = 0.25
+"""The share of sampled negatives that are drawn evenly from the catalogue."""
+
+
+class Catalogue:
+    """The items that negatives are drawn from: mostly by popularity, since those are the ones that vie for the top."""
+
+    def __init__(self, pairing: Pairing, items: Block, positives: Rows) -> None:
+        self.pairing, self.items, self._index = pairing, items, KeyIndex(items[pairing.item].flat)
+        counts = np.bincount(positives.column(self._find) + 1, minlength=items.rows + 1)[1:] + 1e-9
+        self._chances = EVEN_SHARE / items.rows + (1 - EVEN_SHARE) * counts / counts.sum()
+
+    def draw(self, random: np.random.Generator, size: int) -> Side:
+        return Side(self.items, random.choice(self.items.rows, size, p=self._chances))
+
+    def offsets(self, block: Block) -> np.ndarray:
+        """Added to the logits in training, they undo the bias of drawing by popularity (Yi et al. 2019)."""
+        return -np.log(np.append(self._chances * self.items.rows, EVEN_SHARE))[self._find(block)]
+
+    def _find(self, block: Block) -> np.ndarray:
+        keys = block[self.pairing.item]
+        return self._index.find(keys.distinct)[keys.codes]
+
+
+@dataclass(frozen=True)
+class Sampler:
+    spec: Spec
+    label: Label
+    catalogue: Catalogue | None = None
+
+    def offsets(self, block: Block) -> np.ndarray:
+        return self.catalogue.offsets(block) if self.catalogue else np.zeros(block.rows)
+
+    def examples(self, rows: Rows, draw: int = 1) -> Rows:
+        """Each `draw` gives other sampled negatives."""
+        negatives, seed = self.spec.negatives, self.spec.training.seed
+        if negatives.sampled:
+            positives = rows.where(rows.column(self.label.positive))
+            return Rows(self._with_negatives(positives, np.random.default_rng([seed, 2, draw])), Scratch())
+        if negatives.keep == 1:
+            return rows
+        kept = rows.where(rows.column(self.label.positive) | (rows.draws(seed, "keep") < negatives.keep))
+        return Rows((self.label.with_negatives_weighted(block, negatives.keep) for block in kept.blocks), rows.scratch)
+
+    def _with_negatives(self, positives: Rows, random: np.random.Generator) -> Iterator[Block]:
+        assert self.catalogue
+        pairing = self.catalogue.pairing
+        sampled, no = self.spec.negatives.sampled, parse_keys(pa.array([class_text(self.label.classes[0])]))
+        for block in positives.blocks:
+            yield block
+            for start in range(0, block.rows, step := BLOCK_ROWS // sampled):
+                contexts = pairing.contexts(block.take(np.arange(start, min(start + step, block.rows))))
+                users = np.repeat(np.arange(contexts.rows), sampled)
+                pairs = pairing.pairs(Side(contexts, users), self.catalogue.draw(random, len(users)))
+                yield replace(pairs, columns={self.label.reading: no[np.zeros(len(users), int)]})
+
+
+def class_emphasis(spec: Spec, label: Label) -> np.ndarray:
+    """How much more each class counts in training than among real rows. Its logarithm shifts the logits in training."""
+    emphasis, given = np.ones(len(label.classes)), spec.training.class_weights
+    if given == "balanced":
+        return 1 / np.maximum(label.means if label.task == "multiclass" else [1 - label.means[0], label.means[0]], 1e-9)
+    if isinstance(given, dict):
+        numbers = class_numbers([class_text(name) for name in given], label.classes)
+        if (numbers < 0).any():
+            name = list(given)[int(numbers.argmin())]
+            raise InputError(f"training.class_weights has {name!r}, which isn't one of {listing(label.classes)}.")
+        emphasis[numbers] = list(given.values())
+    if label.task == "binary":
+        emphasis[0] *= spec.negatives.keep * spec.negatives.logged
+    return emphasis

@@ -1,0 +1,180 @@
+"""A first look at the data: where each column is, what part it plays, and a profile of a sample of its cells."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from widedeep.data.opening import DataLike, open_sources
+from widedeep.data.reader import Reader
+from widedeep.data.sampling import sample_all, sample_head
+from widedeep.data.source import Source, name_key
+from widedeep.data.sql import columns_in, is_expression
+from widedeep.data.tables import own_name
+from widedeep.errors import InputError, listing, suggestion
+from widedeep.fitting.profile import Profile
+from widedeep.fitting.roles import item_columns, split_context
+from widedeep.spec import Format, Queried, Spec, Table, build_spec
+
+Q = TypeVar("Q", bound=Queried)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The data of a run, as files or as tables in memory."""
+
+    train: DataLike = None
+    valid: DataLike = None
+    test: DataLike = None
+    tables: Mapping[str, DataLike] = field(default_factory=dict)
+    events: Mapping[str, DataLike] = field(default_factory=dict)
+
+    def or_from(self, spec: Spec) -> "Inputs":
+        """What isn't given is taken from the spec."""
+        train, valid, test = [
+            given if (given := getattr(self, key)) is not None else getattr(spec.data, key) or None
+            for key in ("train", "valid", "test")
+        ]
+        if train is None:
+            raise InputError("No data to train on. Name the files after the command, or set data.train in the spec.")
+        if test is not None and (spec.split.test_days or spec.split.latest):
+            raise InputError("`split` and --test both give test rows. Keep one.")
+        others = []
+        for kind, given, known in ("tables", self.tables, spec.tables), ("events", self.events, spec.events):
+            if unknown := [name for name in given if name not in known]:
+                raise InputError(f"The spec has no [{kind}.{unknown[0]}] to say how that data is read. Add it.")
+            if lacking := [name for name, options in known.items() if name not in given and not options.data]:
+                raise InputError(f"{kind}.{lacking[0]} has no `data`. Name its files there.")
+            others.append({name: given.get(name, options.data) for name, options in known.items()})
+        return Inputs(train, valid, test, *others)
+
+
+@dataclass(frozen=True)
+class Survey:
+    spec: Spec
+    """With the log's roles and the tables' columns settled."""
+    files: list[Source]
+    label: Profile
+    columns: dict[str, Profile]
+    """What features may read: the log's context, and the side tables' columns."""
+    feedback: dict[str, Profile]
+    events: dict[str, dict[str, Profile]]
+
+
+def survey(spec: Spec, inputs: Inputs) -> Survey:
+    log, labels = spec.log, [spec.label, *([spec.weight] if spec.weight else [])]
+    hints = [
+        *labels,
+        *log.roles,
+        *spec.feature_columns(),
+        *(key for t in spec.tables.values() for key in t.on or t.key),
+    ]
+    files = Reader(spec.data).files(inputs.train, hints)
+    data = with_types(spec.data, files, [*labels, *log.roles, *spec.event_columns()])
+    sources = Reader(data, log.time_zone).queried(files, [*labels, *log.roles])
+    first = files[0]
+
+    def spelt(column: str) -> str:
+        return first.columns[first.find(column)] if first.has(column) else column
+
+    def reads(name: str | None) -> list[str]:
+        return [] if not name else [spelt(c) for c in ([name] if first.has(name) else columns_in(name))]
+
+    tables, columns = _survey_tables(spec, inputs, first)
+    joined = {name_key(column) for table in tables.values() for column in table.columns or ()}
+    keys = [spelt(key) for table in tables.values() for key in table.on if name_key(key) not in joined]
+    roles = {role: spelt(column) for role in ("user", "item") if (column := getattr(log, role))}
+    outcome, needed = reads(spec.label), list(dict.fromkeys([*roles.values(), *keys]))
+    if spec.features:
+        own = [column for column in spec.feature_columns() if name_key(column) not in joined and column != log.time]
+        if lacking := [column for column in own if not first.has(column) and tables]:
+            raise InputError(
+                f"A feature reads {lacking[0]!r}, which neither the log nor a side table has."
+                f"{suggestion(lacking[0], there := [*first.columns, *columns])} They have {listing(there, 40)}."
+            )
+    else:
+        dropped = [first.columns[first.find(c)] for c in spec.search.drop if first.has(c) or name_key(c) not in joined]
+        taken = {*(spelt(column) for column in labels), *reads(log.time), *dropped}
+        own = [column for column in first.columns if column not in taken]
+        columns = {c: p for c, p in columns.items() if name_key(c) not in set(map(name_key, spec.search.drop))}
+
+    sampler = sample_head if spec.features and spec.task and not log.item else sample_all
+    profiles = _profiles(sources, [spec.label, *own, *roles.values()], data, "data", sampler)
+    user, item = (profiles.get(roles.get(role, "")) for role in ("user", "item"))
+    context, feedback = split_context(spec, first, {name: profiles[name] for name in own}, needed, outcome, user, item)
+    settled: dict[str, Any] = {"data": data, "tables": tables} | {f"log.{role}": name for role, name in roles.items()}
+    if roles and not spec.features:
+        settled |= {"log.context": [name for name in context if name not in needed], "log.feedback": list(feedback)}
+    if user and item and log.item_columns is None:
+        keyed = _profiles(sources, keys, data, "data") if not set(keys) <= set(profiles) else {}
+        settled["log.item_columns"] = item_columns(keyed | context, user, item)
+
+    events = {}
+    for name, options in spec.events.items():
+        event_files = Reader(options).files(inputs.events[name], hints)
+        options = with_types(options, event_files, [*log.roles, *spec.event_columns(name)])
+        event_sources = Reader(options, log.time_zone).queried(event_files, [log.time or ""])
+        wanted = [] if spec.features else [c for c in event_files[0].columns if name_key(c) != name_key(log.time or "")]
+        events[name] = _profiles(event_sources, wanted, options, f"events.{name}") if wanted else {}
+        settled["events"] = settled.get("events", {}) | {name: options}
+    return Survey(build_spec(spec, settled), files, profiles[spec.label], context | columns, feedback, events)
+
+
+def with_types(options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
+    """With a type for each column that the filter reads, or that those of these names do which are SQL."""
+    first = files[0]
+    expressions = [name for name in names if not first.has(name) and is_expression(name, first.columns)]
+    typed = set(map(name_key, options.types))
+    read = [column for sql in (*expressions, *filter(None, [options.where])) for column in columns_in(sql)]
+    if not (untyped := [column for column in read if name_key(column) not in typed]):
+        return options
+    types = {name: profile.sql_type for name, profile in _profiles(files, untyped, options, "data").items()}
+    return options.model_copy(update={"types": options.types | types})
+
+
+def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, Table], dict[str, Profile]]:
+    """Each table with its `on` and its columns' joined names, and those columns' profiles."""
+    taken, tables, profiles = set(map(name_key, log.columns)), {}, dict[str, Profile]()
+    read = {
+        name_key(c): c for c in [*spec.feature_columns(), *(k for t in spec.tables.values() for k in t.on or t.key)]
+    }
+    for name, options in spec.tables.items():
+        sources = open_sources(inputs.tables[name], options, [*options.key, *(options.columns or ())])
+        first, on = sources[0], options.on or options.key
+        keys = {first.find(column) for column in options.key}
+        if lacking := [column for column in on if name_key(column) not in taken]:
+            raise InputError(
+                f"The table {name!r} is joined on {lacking[0]!r}, which isn't in {log.name} or in a table before it."
+                f"{suggestion(lacking[0], log.columns)} Name the column that holds its key in tables.{name}.on."
+            )
+        if options.columns is None:
+            offered = [column for position, column in enumerate(first.columns) if position not in keys]
+        else:
+            offered = [first.columns[first.find(own_name(first, name, column))] for column in options.columns]
+        joined = {}
+        for column in offered:
+            is_prefixed = name_key(column) in taken or name_key(f"{name}.{column}") in read
+            called = f"{name}.{column}" if is_prefixed else column
+            joined[column] = read.get(name_key(called), called)
+        taken |= set(map(name_key, joined.values()))
+        tables[name] = options.model_copy(update={"on": on, "columns": tuple(joined.values())})
+        found = _profiles(sources, offered, options, f"tables.{name}") if offered else {}
+        profiles |= {joined[column]: profile.named(joined[column]) for column, profile in found.items()}
+    return tables, profiles
+
+
+def _profiles(
+    sources: Sequence[Source], columns: Iterable[str], format: Format, home: str, sampler: Any = sample_all
+) -> dict[str, Profile]:
+    sample = sampler(sources, list(dict.fromkeys(columns)))
+    if not sample.rows:
+        raise no_rows(sources, format)
+    is_csv = sources[0].separator in (",", None)
+    return {
+        name: Profile(name, cells, sample.rows, home, format.decimal, is_csv) for name, cells in sample.columns.items()
+    }
+
+
+def no_rows(sources: Sequence[Source], format: Format) -> InputError:
+    if where := getattr(format, "where", None):
+        return InputError(f"No row of {sources[0].name} meets the condition {where!r}. Check it.")
+    return InputError(f"{sources[0].name} has a header but no rows. Check that it is the right data.")

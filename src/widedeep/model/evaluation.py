@@ -1,0 +1,186 @@
+"""Metrics of a model on labelled rows: over all of them, and over slices."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import AsKeys, Block, Reading
+from widedeep.data.clock import day_name
+from widedeep.data.hashing import KeyIndex, group, mix
+from widedeep.data.keys import EMPTY, Keys, parse_keys
+from widedeep.data.opening import DataLike
+from widedeep.data.rows import Rows
+from widedeep.data.scratch import Scratch
+from widedeep.data.source import empty_row_warnings, name_key
+from widedeep.errors import InputError
+from widedeep.model.logbook import log_readings
+from widedeep.model.ranking import Ranker
+from widedeep.model.results import evaluate_logits
+from widedeep.model.scoring import FormatLike, Scorer, Watch
+from widedeep.model.watching import overlap, row_fingerprints, sketch
+from widedeep.training.metrics import Metrics
+from widedeep.training.ranking import catalogue_metrics, logged_metrics
+
+MAX_SLICES = 1000
+RANKED_PAIRS, LEAST_RANKED_USERS = 100_000_000, 1000
+
+Measure = Callable[[np.ndarray], Metrics]
+"""Gives the metrics of the rows at these positions."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scorer: Scorer
+    k: int = 10
+    by: str | None = None
+    user: str | None = None
+
+    def of_data(self, data: DataLike, format: FormatLike) -> Metrics:
+        encoder, reader = self.scorer.encoder, self.scorer.reader(format)
+        if self.k < 1:
+            raise InputError(f"k is {self.k}, and a ranking needs at least one item.")
+        readings = [*log_readings(encoder, remembered=False), *filter(None, [*self._roles, self._by])]
+        sources = reader.open(data, readings)
+        metrics = self.of_blocks(reader.blocks(sources, readings))
+        return metrics | {"warnings": empty_row_warnings(sources) + metrics["warnings"]}
+
+    def of_blocks(self, blocks: Iterable[Block]) -> Metrics:
+        scorer, watch, fingerprints, warnings = self.scorer, Watch(self.scorer), [], list[str]()
+        slices: dict[str, list[np.ndarray]] = {}
+        total = 0
+
+        def watched() -> Iterable[Block]:
+            nonlocal total
+            for block in blocks:
+                if block.rows:
+                    watch.add(block)
+                    fingerprints.append(sketch([row_fingerprints(scorer.encoder, scorer.trained.tables, block)]))
+                    self._add_slices(slices, block, total)
+                    total += block.rows
+                    yield block
+            if not total:
+                raise InputError("The data has no rows, or none that meet data.where, so there is nothing to evaluate.")
+
+        is_ranker = scorer.encoder.spec.negatives.sampled
+        measure = self._in_catalogue(Rows(watched(), Scratch()), warnings) if is_ranker else self._as_logged(watched())
+        warnings += watch.warnings()
+        if seen := overlap(scorer.trained.fingerprints, sketch(fingerprints)):
+            warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
+        metrics = measure(np.arange(total)) | {"global_step": scorer.trained.summary.global_step, "warnings": warnings}
+        if self.by:
+            names = sorted(slices, key=lambda name: (not name.isdigit(), name.isdigit() * len(name), name))
+            metrics |= {"by": self.by, "slices": {name: measure(np.concatenate(slices[name])) for name in names}}
+        return metrics
+
+    @property
+    def _roles(self) -> tuple[AsKeys | None, AsKeys | None]:
+        log, is_binary = self.scorer.encoder.spec.log, self.scorer.label.task == "binary"
+        user = self.user or log.user
+        return (AsKeys(user), AsKeys(log.item) if log.item else None) if user and is_binary else (None, None)
+
+    def _as_logged(self, blocks: Iterable[Block]) -> Measure:
+        label, roles = self.scorer.label, [role for role in self._roles if role]
+        scored = [
+            (
+                self.scorer.logits(block),
+                label.values(block),
+                label.weights(block),
+                *(block[role].flat for role in roles),
+            )
+            for block in blocks
+        ]
+        columns = list(map(np.concatenate, zip(*scored, strict=True)))
+
+        def measure(rows: np.ndarray) -> Metrics:
+            logits, values, weights, *keys = (column[rows] for column in columns)
+            if len(rows) < len(columns[0]) and not weights.any():
+                return {"rows": len(rows)}
+            metrics = evaluate_logits(label, logits, values, weights)
+            if keys:
+                known = keys[0] != EMPTY
+                users, items = group(keys[0][known])[1], keys[1][known] if keys[1:] else None
+                metrics |= logged_metrics(users, items, logits[known, 0], values[known] == 1, weights[known], self.k)
+            return metrics
+
+        return measure
+
+    def _in_catalogue(self, rows: Rows, warnings: list[str]) -> Measure:
+        """Each user's unseen items are ranked once, as at their first positive row. Their positives are relevant."""
+        scorer, pairing, clock = self.scorer, self.scorer.pairing, self.scorer.encoder.clock
+        logged = scorer.trained.logbook.latest["item"]
+        ranker = Ranker(scorer, pairing.items(pairing.catalogue(logged), logged))
+        user_keys, item_keys = rows.keys(pairing.user.column), rows.keys(pairing.item.column)
+        times = rows.column(clock.times) if clock else np.zeros(len(rows))
+
+        order = np.argsort(times, kind="stable")
+        order = order[(rows.column(scorer.label.positive) & (user_keys != EMPTY))[order]]
+        relevant = order[np.sort(np.unique(mix(user_keys, item_keys)[order], return_index=True)[1])]
+        firsts = relevant[
+            np.unique(user_keys[relevant], return_index=True)[1]
+        ]  # by hash, so any first few are a sample
+        if len(firsts) > (most := max(LEAST_RANKED_USERS, RANKED_PAIRS // ranker.items.rows)):
+            warnings.append(f"The catalogue was ranked for a sample of {most:,} of the {len(firsts):,} users.")
+        firsts = np.sort(firsts[:most])
+        users = KeyIndex(user_keys[firsts]).find(user_keys)
+        relevant = relevant[users[relevant] >= 0]
+        relevant = relevant[np.argsort(users[relevant], kind="stable")]
+        targets = iter(np.split(relevant, users[relevant].searchsorted(np.arange(1, len(firsts)))))
+
+        ranks, items, tops, candidates = np.full(len(rows), np.nan), ranker.find(item_keys), [], []
+        for block in rows.where(np.isin(np.arange(len(rows)), firsts)).blocks:
+            for contexts, logits in ranker.logits(pairing.contexts(block)):
+                left_out = np.zeros(logits.shape, np.int8)
+                owners, seen, just_then = ranker.seen(contexts)
+                left_out[owners, seen] = 2 - just_then
+                for scores, out, own in zip(logits, left_out, targets, strict=False):
+                    found = items[own][items[own] >= 0]
+                    out[found] &= 2  # met in the same second, it is the row itself
+                    ranking = np.argsort(np.where(out, np.inf, -scores), kind="stable")
+                    # An item seen before isn't expected, as it isn't offered. One that the catalogue lacks is missed.
+                    place = np.where(out, np.nan, np.argsort(ranking))
+                    ranks[own] = np.append(place, np.inf)[items[own]]
+                    candidates.append(np.count_nonzero(out == 0))
+                    tops.append(ranking[: min(self.k, candidates[-1])])
+
+        def measure(chosen: np.ndarray) -> Metrics:
+            judged = chosen[~np.isnan(ranks[chosen])]
+            shown = np.unique(np.concatenate([[], *(tops[user] for user in np.unique(users[judged]))]))
+            metrics = catalogue_metrics(users[judged], ranks[judged], np.array(candidates), self.k)
+            return {"rows": len(chosen)} | metrics | {f"coverage_at_{self.k}": len(shown) / ranker.items.rows}
+
+        return measure
+
+    @property
+    def _by(self) -> Reading | None:
+        """A side table's column, or a list, is read as the model reads it."""
+        encoder, tables = self.scorer.encoder, self.scorer.trained.tables
+        if not self.by:
+            return None
+        if name_key(self.by) == name_key(encoder.spec.log.time or ""):
+            return encoder.clock.reading
+        alike = [reading for reading in tables.needs(encoder.readings)[tables.home(self.by)] if _same(reading, self.by)]
+        return next((r for r in alike if tables.home(self.by) or isinstance(r, AsKeys)), AsKeys(self.by))
+
+    def _add_slices(self, slices: dict[str, list[np.ndarray]], block: Block, first_row: int) -> None:
+        if not (reading := self._by):
+            return
+        values, clock = block[reading], self.scorer.encoder.clock
+        if clock and reading == clock.reading:
+            days, codes = np.unique(clock.days(values), return_inverse=True)
+            values = parse_keys(pa.array(map(day_name, days)))[codes]
+        keys = values if isinstance(values, Keys) else parse_keys(reading.cells(values))
+        order = np.argsort(keys.codes, kind="stable")
+        codes, starts = np.unique(keys.codes[order], return_index=True)
+        names = keys.spell(codes)[0].to_pylist()
+        for name, rows in zip(names, np.split(keys.owners[order], starts[1:]), strict=False):
+            slices.setdefault(name.lower() if getattr(reading, "ignore_case", False) else name, []).append(
+                rows + first_row
+            )
+        if len(slices) > MAX_SLICES:
+            raise InputError(f"Column {self.by!r} has more than {MAX_SLICES:,} values. Slice by one that has fewer.")
+
+
+def _same(reading: Reading, column: str) -> bool:
+    return name_key(reading.column) == name_key(column)
