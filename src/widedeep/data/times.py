@@ -35,15 +35,13 @@ _FORMATS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
 
 def parse_times(cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit: str | None = None) -> np.ndarray:
     """float64 seconds since 1970 in UTC, with NaN for missing. A time that names no zone is in `zone`."""
+    cells = _typed(cells)
     if isinstance(cells.type, pa.TimestampType) or pa.types.is_date(cells.type):
         values = cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6
         return values if getattr(cells.type, "tz", None) else from_local(values, zone)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return _from_numbers(cast(cells, pa.float64(), "a time").to_numpy(zero_copy_only=False), zone, unit)
-    cells = cast(cells, pa.string(), "a date")
-    if (numbers := plain_numbers(cells)) is not None:
-        return _from_numbers(numbers, zone, unit)
-    text, codes = distinct_text(cells)
+    text, codes = distinct_text(cast(cells, pa.string(), "a date"))
     if (numbers := plain_numbers(pc.if_else(is_missing_word(text), "", text))) is not None:
         return _from_numbers(numbers[codes], zone, unit)
     seconds = read_both_ways(text, zone)
@@ -60,6 +58,14 @@ def parse_times(cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit
         "isn't a date, or has day and month the other way round. Write it as 2024-01-31 or 2024-01-31 14:30.",
     )
     return seconds[bool(day_first)][codes]
+
+
+def _typed(cells: pa.Array) -> pa.Array:
+    """The fast way, for text that is all numbers or all ISO 8601. Arrow is slow to fail, so a few cells go first."""
+    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")) * pa.types.is_string(cells.type):
+        with suppress(pa.ArrowInvalid):
+            return [pc.if_else(pc.equal(some, ""), None, some).cast(kind) for some in (cells[:16], cells)][1]
+    return cells
 
 
 def unit_of(numbers: np.ndarray) -> str | None:
@@ -89,7 +95,7 @@ def _from_numbers(numbers: np.ndarray, zone: str, unit: str | None) -> np.ndarra
 
 def shows_day_first(cells: pa.Array) -> bool | None:
     """Whether these dates put the day first, or None if none of them shows it."""
-    if not pa.types.is_string(cells.type) or plain_numbers(cells) is not None:
+    if not pa.types.is_string(_typed(cells).type):
         return None
     failures = {order: np.isnan(seconds).sum() for order, seconds in read_both_ways(distinct_text(cells)[0]).items()}
     return None if failures[True] == failures[False] else bool(failures[True] < failures[False])

@@ -66,6 +66,5 @@ class Discrete(Feature[OptionsT]):
         return encoded
 
     def _counts(self, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        counts = np.zeros((len(offsets) - 1, self.size + self.trains_unknown), np.float32)
-        np.add.at(counts, (rows_of(offsets)[ids >= 0], ids[ids >= 0]), np.float32(1))
-        return counts
+        rows, width = len(offsets) - 1, self.size + self.trains_unknown
+        return np.bincount((rows_of(offsets) * width + ids)[ids >= 0], minlength=rows * width).reshape(rows, width)

@@ -92,6 +92,10 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
         keys = self.own_keys(block)
         return Ids(self.owner.find(keys.distinct)[keys.codes], keys.offsets)
 
+    def _counts(self, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """As an indicator it gives each value's share of the list, which doesn't grow as the list fills."""
+        return super()._counts(ids, offsets) / np.maximum(np.diff(offsets), 1)[:, None]
+
     def history(self, block: Block, label: Label) -> dict[str, np.ndarray | pa.Array]:
         return {"values": AsKeys(self.name).cells(self.own_keys(block))}
 

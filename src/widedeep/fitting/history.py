@@ -53,7 +53,7 @@ def add_history(proposal: Proposal, survey: Survey) -> None:
     for trait in _traits(proposal, survey, item):
         add(f"{user}_x_{trait}_history", Tally(of=(user, trait), windows=()))
         if is_timed:
-            taste = add(f"{trait}_preference", Recent(of=trait, positives=True, count=100))
+            taste = add(f"{trait}_preference", Recent(of=trait, positives=True, count=50, deep=features[trait].deep))
             add(f"{trait}_match", Match(of=(taste, trait)))
     if spec.negatives.sampled:
         proposal.dots = [(name, item) for name in embedded if _pair_up(features, name, item)]

@@ -73,10 +73,8 @@ class Network:
             dots,
             tuple((name, at.units.start, at.units.stop) for name, at in places.items() if at and at.units),
         )
-        return cls(
-            architecture,
-            Constants(layout.expansion, label.prior() * spec.training.start_at_mean + label.shift, layout.gate_of_unit),
-        )
+        prior = label.prior() * spec.training.start_at_mean + label.shift
+        return cls(architecture, Constants(layout.expansion, prior, layout.gate_of_unit))
 
     def emphasising(self, emphasis: np.ndarray) -> "Network":
         """The network to train on rows whose classes count this much more. This one then gives the real odds."""

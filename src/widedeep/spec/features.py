@@ -202,7 +202,7 @@ class Recent(Discrete, OfEvents):
     wide: bool = False
     """Whether each value has a weight on the wide half."""
     deep: Literal["embedding", "indicator", "none"] = "embedding"
-    """How the deep half sees the list: as pooled embeddings, as a count of each value, or not at all."""
+    """How the deep half sees the list: as pooled embeddings, as each value's share of it, or not at all."""
 
     @property
     def parts(self) -> tuple[str, ...]:
