@@ -64,9 +64,8 @@ def movielens(desk):
 
     pd.DataFrame({"userId": log.userId.unique()}).to_csv(desk / "users.csv", index=False)
     seconds, _ = ours("recommend", desk / "model", "--users", desk / "users.csv", "--out", desk / "top.csv")
-    print(
-        f"recommend for every user: {seconds:.1f} s; for one: {ours('recommend', desk / 'model', '--user', 1)[0]:.1f} s"
-    )
+    alone, _ = ours("recommend", desk / "model", "--user", 1)
+    print(f"recommend for every user: {seconds:.1f} s; for one: {alone:.1f} s")
 
 
 def scale(desk):

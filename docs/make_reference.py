@@ -50,7 +50,7 @@ def table(title, options, skipped=()):
         shown = not field.is_required() and not field.default_factory and field.default not in (None, ())
         kinds = [field.annotation, *get_args(field.annotation)]
         choices = [f"`{choice}`" for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
-        meaning = field.description + (f" Choices: {', '.join(choices)}." if choices else "")
+        meaning = " ".join(field.description.split()) + (f" Choices: {', '.join(choices)}." if choices else "")
         default = f"`{json.dumps(field.default)}`" if shown else ""
         lines.append(f"| `{name}` | {default} | {meaning.replace('|', chr(92) + '|')} |")
     return "\n".join(lines) + "\n"
@@ -61,6 +61,7 @@ def reference():
     for name, field in spec.Spec.model_fields.items():
         if inspect.isclass(field.default_factory) and issubclass(field.default_factory, Options):
             sections.append(table(f"`[{name}]`", field.default_factory))
+    sections += [table("`[tables.NAME]`", spec.Table), table("`[events.NAME]`", spec.Events)]
     for kind in get_args(get_args(spec.FeatureOptions)[0]):
         sections.append(table(f'Feature: `kind = "{kind.model_fields["kind"].default}"`', kind))
     for kind in get_args(get_args(spec.Optimizer)[0]):
