@@ -193,8 +193,8 @@ def test_time_since_a_date():
     log = {"time": ["2024-03-01 12:00", "2024-03-11"], "joined": [20240229, None], "y": [0, 1]}
     features = {"joined": {"kind": "number", "date_part": "age"}}
     model = train(log, {"label": "y", "log": {"time": "time", "time_zone": "Asia/Tokyo"}, "features": features})
-    block = next(model._scorer.read(log, (), None, []))
-    assert_array_equal(model._scorer.encoder.features["joined"].numbers(block), [1.5, np.nan])
+    block = next(model.scorer.read(log, (), None, []))
+    assert_array_equal(model.scorer.encoder.features["joined"].numbers(block), [1.5, np.nan])
 
 
 def rare_clicks(rows, seed):

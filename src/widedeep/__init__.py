@@ -8,16 +8,17 @@ model.save("model")
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from widedeep.errors import DivergedError, InputError
+from widedeep.errors import DivergedError, InputError, RefusedError
 
 if TYPE_CHECKING:
-    from widedeep.api import init, load, train
+    from widedeep.api import compare, export, init, load, refresh, rollback, serve, train, update, versions
     from widedeep.estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.model.model import Model
     from widedeep.spec import Spec
 
 __all__ = [
-    "DivergedError", "InputError", "Model", "Spec", "WideDeepClassifier", "WideDeepRegressor", "init", "load", "train"
+    "DivergedError", "InputError", "Model", "RefusedError", "Spec", "WideDeepClassifier", "WideDeepRegressor",
+    "compare", "export", "init", "load", "refresh", "rollback", "serve", "train", "update", "versions",
 ]  # fmt: skip
 
 # Imported on first use: `--help` shouldn't wait for JAX, nor scoring for scikit-learn.

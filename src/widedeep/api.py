@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,15 @@ from threadpoolctl import threadpool_limits
 from widedeep.console import ConsoleProgress
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
-from widedeep.errors import InputError
+from widedeep.errors import InputError, RefusedError
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
 from widedeep.fitting.survey import Inputs
+from widedeep.lifecycle.registry import Registry, is_registry, resolve
 from widedeep.model import store
+from widedeep.model.trained import Trained
 from widedeep.spec import Spec, SpecLike, build_spec
+from widedeep.spec.inheriting import inherited_spec
 from widedeep.spec.writing import to_toml
 from widedeep.training.progress import Progress
 
@@ -47,23 +51,31 @@ def train(
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    warm_start: "Model | PathLike | None" = None,
     verbose: bool = True,
 ) -> "Model":
-    """Train a model, always from scratch, and save it to the folder `out` if that is given.
+    """Train a model, from scratch or from the model `warm_start`, and save it to the folder `out` if that is given.
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
     has dotted keys, such as `{"training.epochs": 3}`. What is left open is inferred from the data.
     `tables` and `events` give the data of the spec's side tables and event tables, by name.
     """
-    full = _spec(spec, label, task, positive, categorical, drop, seed, settings)
+    overrides = _overrides(label, task, positive, categorical, drop, seed, settings)
+    inputs = Inputs(data, valid, test, tables or {}, events or {})
     if out is not None:
         store.check_destination(Path(out))
     with _running(verbose) as progress, ThreadPoolExecutor(1) as background:
-        fitting = background.submit(import_module, "widedeep.fitting.fit")  # JAX loads while the data is read
-        prepared = _prepare(full, Inputs(data, valid, test, tables or {}, events or {}), progress)
-        for warning in prepared.warnings:
-            progress.say(f"Warning: {warning}")
-        model = fitting.result().fit(prepared, progress)
+        jax = background.submit(import_module, "widedeep.fitting.fit")  # it loads while the data is read
+        if warm_start is None:
+            prepared = _prepare(build_spec(spec, overrides), inputs, progress)
+            trained = jax.result().fit(prepared, progress)
+        else:
+            jax.result()
+            parent = _as_model(warm_start).scorer.trained
+            trained = _warm(parent, inherited_spec(parent.encoder.spec, spec, overrides), inputs, progress)
+    from widedeep.model.model import Model
+
+    model = Model(trained)
     _warn(model.summary.warnings)  # again, where a long run's output can't bury them
     if out is not None:
         model.save(out)
@@ -84,7 +96,7 @@ def init(
     **overrides: Any,
 ) -> Spec:
     """The complete spec that `train` would use with these arguments, written to the new file `out` if that is given."""
-    full = _spec(spec, label, **overrides)
+    full = build_spec(spec, _overrides(label, **overrides))
     if out is not None:
         check_writable(Path(out))
         if Path(out).exists():
@@ -103,15 +115,131 @@ def init(
     return complete
 
 
-def load(path: PathLike) -> "Model":
-    """Open a model folder."""
+def load(path: PathLike, for_scoring: bool = False) -> "Model":
+    """Open a model folder, or a registry's live version. `for_scoring` is faster, but that model can only score."""
     from widedeep.model.model import Model
 
-    return Model(store.load(Path(path)))
+    return Model(store.load(resolve(Path(path))[0], for_scoring))
 
 
-def _spec(
-    spec: SpecLike | None,
+def compare(
+    first: "Model | PathLike", second: "Model | PathLike", data: DataLike, format: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Two models' `loss`, `auc` and `gauc` on the same rows, and the second's less the first's with a 99% interval."""
+    from widedeep.insight import comparing
+
+    result = comparing.compare(_as_model(first, True).scorer, _as_model(second, True).scorer, data, format)
+    _warn(result["warnings"])
+    return result
+
+
+def export(model: "Model | PathLike", out: PathLike) -> dict[str, Any]:
+    """Write the copy for serving to another folder."""
+    if isinstance(model, str | os.PathLike) and Path(out).resolve() == Path(model).resolve():
+        raise InputError(f"An export can't go on learning, so it mustn't replace {model}. Choose another --out.")
+    return _as_model(model).export(out)
+
+
+def update(
+    path: PathLike,
+    events: DataLike = None,
+    tables: Mapping[str, DataLike] | None = None,
+    other_events: Mapping[str, DataLike] | None = None,
+    *,
+    out: PathLike | None = None,
+    format: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """`Model.update` on a saved model: in place, to `out`, or as a new version of a registry."""
+    path = Path(path)
+    if out is not None or not is_registry(path):
+        store.check_destination(target := Path(out or path))
+        result = (model := load(path)).update(events, tables, other_events, format)
+        model.save(target)
+        return {"model": str(target)} | result
+    with Registry.locked(path) as registry:
+        result = (model := load(path)).update(events, tables, other_events, format)
+        if result["events"] or result["tables"]:
+            model.save(registry.draft("update"))
+            registry.promote(
+                registry.draft("update"), {"kind": "update", "rows": result["events"], "tables": result["tables"]}
+            )
+        return {"model": str(path), "version": registry.live} | result
+
+
+def refresh(
+    registry: PathLike,
+    data: DataLike = None,
+    label: str | None = None,
+    spec: SpecLike | None = None,
+    *,
+    valid: DataLike = None,
+    tables: Mapping[str, DataLike] | None = None,
+    events: Mapping[str, DataLike] | None = None,
+    from_scratch: bool = False,
+    force: bool = False,
+    keep: int | None = None,
+    verbose: bool = True,
+    **overrides: Any,
+) -> dict[str, Any]:
+    """Learn new rows, and make the result the registry's live version if the gate passes it.
+
+    Returns the version's record. Raises `RefusedError` if the gate refuses. The `overrides` are `train`'s.
+    """
+    from widedeep.lifecycle.refresh import Refresh
+
+    inputs, overrides = Inputs(data, valid, None, tables or {}, events or {}), _overrides(label, **overrides)
+    with Registry.locked(Path(registry), create=True) as locked, _running(verbose) as progress:
+        if keep is not None:
+            locked.keep(keep)
+        prepare = partial(_prepare, progress=progress)
+        result = Refresh(locked, spec, overrides, inputs, from_scratch, force, prepare, progress).run()
+    _warn(result["warnings"])
+    if result["status"] == "refused":
+        raise RefusedError(result)
+    return result
+
+
+def versions(registry: PathLike) -> dict[str, Any]:
+    """The `live` version's number, the records of the `versions` that are kept, and the latest `refusals`."""
+    return Registry(Path(registry)).listing()
+
+
+def rollback(registry: PathLike, version: int | None = None) -> int:
+    """Make a version live, by default the live one's parent, and return its number."""
+    with Registry.locked(Path(registry)) as locked:
+        return locked.roll_back(version)
+
+
+def serve(
+    path: PathLike,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    workers: int = 1,
+    token: str | None = None,
+    queue: int = 128,
+    poll: float = 1,
+) -> None:
+    """Answer HTTP requests with a model, or with a registry's live version as that changes, until interrupted."""
+    from widedeep.serving import running
+
+    running.serve(Path(path), host, port, workers, token, queue, poll)
+
+
+def _as_model(model: "Model | PathLike", for_scoring: bool = False) -> "Model":
+    return load(model, for_scoring) if isinstance(model, str | os.PathLike) else model
+
+
+def _warm(parent: Trained, spec: Spec, inputs: Inputs, progress: Progress) -> Trained:
+    from widedeep.fitting.delivery import receive, remembering
+    from widedeep.fitting.warm import warm_start
+
+    delivery = receive(parent, spec, inputs)
+    rows = delivery.log.where(delivery.unlearned)
+    return warm_start(remembering(parent, delivery), delivery, rows, progress, valid=delivery.valid)
+
+
+def _overrides(
     label: str | None,
     task: str | None = None,
     positive: Any = None,
@@ -119,10 +247,10 @@ def _spec(
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
-) -> Spec:
+) -> dict[str, Any]:
     named = {"label": label, "task": task, "positive": positive, "training.seed": seed}
     named |= {"search.categorical": categorical, "search.drop": drop}
-    return build_spec(spec, {key: value for key, value in named.items() if value is not None} | dict(settings or {}))
+    return {key: value for key, value in named.items() if value is not None} | dict(settings or {})
 
 
 @contextmanager
@@ -136,6 +264,8 @@ def _prepare(spec: Spec, inputs: Inputs, progress: Progress) -> Prepared:
     prepared = prepare(spec, inputs)
     for line in describe(prepared):
         progress.say(line)
+    for warning in prepared.warnings:
+        progress.say(f"Warning: {warning}")
     return prepared
 
 

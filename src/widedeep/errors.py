@@ -1,7 +1,10 @@
 """The failures that a user can act on. Anything else is a fault of ours and keeps its traceback."""
 
+import logging
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -10,6 +13,26 @@ class InputError(ValueError):
 
 class DivergedError(RuntimeError):
     """Training blew up. The message says when, and what to change."""
+
+
+class RefusedError(RuntimeError):
+    """The gate refused a refresh. `result` is what `refresh` would have returned, with the verdict."""
+
+    def __init__(self, result: dict[str, Any]) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return " ".join(["The candidate was refused.", *self.result["verdict"]["reasons"]])
+
+
+class Notices(logging.Handler):
+    """Shows the package's log on stderr, with warnings in bold yellow on a terminal."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text, loud = printable(record.getMessage()), record.levelno >= logging.WARNING
+        warning = "\033[1;33mWarning: {}\033[0m" if sys.stderr.isatty() else "Warning: {}"
+        print(warning.format(text) if loud else text, file=sys.stderr, flush=True)
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from widedeep.errors import InputError
@@ -18,6 +18,16 @@ def check_writable(path: Path) -> Path:
     return parent
 
 
+def sync_folder(folder: Path) -> None:
+    """Make its list of files outlast a power cut, where the system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
     """Yield a draft path to write a file or a folder to. On success it takes the place of `path`."""
@@ -29,10 +39,12 @@ def publishing(path: Path) -> Iterator[Path]:
         for file in draft.iterdir() if draft.is_dir() else [draft]:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
+        sync_folder(draft if draft.is_dir() else draft.parent)
         path.parent.mkdir(parents=True, exist_ok=True)
         if draft.is_dir() and path.is_dir():  # a rename can't replace a folder that holds files
             path.rename(previous)
         draft.replace(path)
+        sync_folder(path.parent)
     finally:
         if previous.exists() and not path.exists():
             previous.rename(path)

@@ -54,7 +54,8 @@ class Table:
             keys, from_end = np.unique(joint_keys(block, [on])[order[::-1]], return_index=True)
             return _cells(block.take(np.sort(order[::-1][from_end[keys != EMPTY]])), readings)
 
-        table = cls(pa.concat_tables([*([older.cells] if older else []), *map(last, blocks)]), [on])
+        pieces = [*([older.cells] if older else []), *map(last, blocks)]
+        table = cls(pa.concat_tables(pieces, promote_options="permissive"), [on])  # a warm start may add columns
         return cls(last(Block(len(table), table._columns(readings, table.cells))), [on])
 
     def block(self, readings: Iterable[Reading]) -> Block:

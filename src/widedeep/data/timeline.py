@@ -41,6 +41,10 @@ class Timeline:
         """The keys' positions. An unknown key's is -1, which has no entries."""
         return self._index.find(keys)
 
+    def last_periods(self) -> np.ndarray:
+        """For each entry, the period of its key's last."""
+        return self.periods(self.bounds(self.stamps >> PERIOD_BITS)[1] - 1)
+
     def bounds(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each key's entries begin and end."""
         return self._ends[positions], self._ends[positions + 1]

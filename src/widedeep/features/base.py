@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +62,15 @@ class Ids(NamedTuple):
     offsets: np.ndarray | None = None  # for lists
 
 
+class Ageing(NamedTuple):
+    """How much older a warm start makes the ids that it doesn't meet, and when they go."""
+
+    elapsed: int = 0
+    limit: float = np.inf
+    horizon: int | None = None
+    """In a log with a time: the second before which no window reaches, and no live key's last event is."""
+
+
 class Feature(ABC, Generic[OptionsT]):
     """All that a feature learns is in `state` and `spellings`, which are saved with the model."""
 
@@ -70,6 +79,13 @@ class Feature(ABC, Generic[OptionsT]):
         self.state: dict[str, np.ndarray] = {}
         self.spellings: list[pa.Array] = []
         """The text of each id of a learned vocabulary; one array for each crossed part."""
+        self.tracked: dict[str, np.ndarray] = {}
+        """What only a later warm start needs. It is saved with the optimizers' state."""
+
+    def like(self, other: "Feature") -> Self:
+        """Share all that another has learned."""
+        self.state, self.spellings, self.tracked = other.state, other.spellings, other.tracked
+        return self
 
     @property
     def readings(self) -> list[Reading]:
@@ -100,9 +116,19 @@ class Feature(ABC, Generic[OptionsT]):
     def keys(self, block: Block, bins: int) -> Keys:
         """The values that a cross or a tally combines. A number is cut into `bins` for this."""
 
-    def forget_rows(self) -> None:
-        """The training rows are encoded: drop what was kept only for them."""
+    def grow(self, rows: Rows, ageing: Ageing) -> None:
+        """Take in the values of new training rows. Bins and scales stay. Arrays are replaced, never changed."""
 
-    def gaps(self, block: Block) -> dict[str, np.ndarray]:
-        """Which values are `missing` and which `unknown`. Scoring compares the shares with training's."""
+    def forget_rows(self, ageing: Ageing) -> None:
+        """Training is over: drop what was kept only for its rows, and history that has expired."""
+
+    def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
+        """Which values are `missing` and which `unknown`. Scoring compares the shares with training's.
+
+        A row that was `trained_on` is judged as it would have been if it hadn't.
+        """
         return {}
+
+    def sizes(self, block: Block) -> np.ndarray | None:
+        """For a quantity, the powers of ten of its values other than 0. A change of unit moves them all."""
+        return None

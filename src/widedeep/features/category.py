@@ -13,7 +13,7 @@ from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Feature, Ids, Lookup
 from widedeep.features.keyed import Counted, Keyed, count_keys
 from widedeep.features.label import Label
 
@@ -74,7 +74,7 @@ class Category(Keyed[spec.Category]):
         if not self.options.vocabulary:
             return keys
         ids = self.find(keys.distinct)
-        names = pc.if_else(ids < 0, "(other)", keys.names)
+        names = None if keys.names is None else pc.if_else(ids < 0, "(other)", keys.names)
         return replace(keys, distinct=ids.astype(np.uint64), names=names)
 
     def fit(self, rows: Rows, label: Label) -> None:
@@ -94,6 +94,10 @@ class Category(Keyed[spec.Category]):
         self.adopt(Counted(keys, counts, given.spell(given.codes)))
         self._check_coverage(found.take(np.flatnonzero(found.keys != EMPTY)))
 
+    def grow(self, rows: Rows, ageing: Ageing) -> None:
+        if not (self.parts or self.options.vocabulary):
+            super().grow(rows, ageing)
+
     def _check_coverage(self, found: Counted) -> None:
         """A vocabulary that misses nearly everything trains without complaint, and gives a much worse model."""
         matched, total = found.counts[self.find(found.keys) >= 0].sum(), found.counts.sum()
@@ -105,8 +109,13 @@ class Category(Keyed[spec.Category]):
                 f"commonest are {listing(commonest)}. Correct the vocabulary, or leave it out to have it learned."
             )
 
-    def gaps(self, block: Block) -> dict[str, np.ndarray]:
+    def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
         keys = self.own_keys(block)
         empty = keys.distinct == EMPTY
         gaps = {"missing": empty[keys.codes] if keys.offsets is None else np.diff(keys.offsets) == 0}
-        return gaps | ({"unknown": ((self.find(keys.distinct) < 0) & ~empty)[keys.codes]} if self.state else {})
+        if not self.state:
+            return gaps
+        unknown = (ids := self.find(keys.distinct)) < 0
+        if trained_on and not self.options.vocabulary:
+            unknown |= np.append(self.state["counts"], 0)[ids] <= self.options.min_count
+        return gaps | {"unknown": (unknown & ~empty)[keys.codes]}

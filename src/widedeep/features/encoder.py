@@ -1,14 +1,14 @@
 """All of a model's features together: fitted from rows, they turn blocks into the network's arrays."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import Block, Reading
+from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import Clock
 from widedeep.data.encoded import SMALL_BATCH, Encoded, Lists
 from widedeep.data.ragged import offsets_of, rows_of, take_lists
@@ -16,7 +16,7 @@ from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.threads import in_parallel
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Feature, Ids, Lookup
 from widedeep.features.buckets import Buckets
 from widedeep.features.category import Category
 from widedeep.features.cross import Cross
@@ -34,6 +34,11 @@ KINDS: dict[str, type[Feature]] = {
     "recent": Recent, "match": Match,
 }  # fmt: skip
 POOLING_POWER = {"sum": 0.0, "sqrtn": 0.5, "mean": 1.0}
+USE = {"wide", "deep", "dimension", "pooling", "length", "min_count", "smoothing", "windows"}
+"""Options that say how a feature's state is used, and don't change what it means."""
+
+Events = Mapping[str | None, Rows]
+"""By the name of their table. The log's are under None."""
 
 
 class Encoder:
@@ -67,13 +72,19 @@ class Encoder:
             return list(dict.fromkeys([*self.label.readings, *readings]))
         return list(dict.fromkeys([replace(self.clock.reading, unit=self.spec.events[events].time_unit), *readings]))
 
+    def log_readings(self, remembered: bool = True) -> list[Reading]:
+        """What is read of a labelled row of the log. Its feedback is, only if the row is to be `remembered`."""
+        roles = [AsKeys(column) for column in (self.spec.log.user, self.spec.log.item) if column]
+        outcome = self.event_readings(None) if remembered else self.label.readings
+        return list(dict.fromkeys([*outcome, *self.readings, *roles, *([self.clock.reading] if self.clock else [])]))
+
     @property
     def all_readings(self) -> list[Reading]:
         """Of any row or event."""
         return [*self.readings, *(r for events in (None, *self.spec.events) for r in self.event_readings(events))]
 
-    def fit(self, rows: Rows, events: Mapping[str | None, Rows] | None = None) -> "Encoder":
-        """`events` are all that history may hold, by table. By default they are the training `rows`."""
+    def fit(self, rows: Rows, events: Events | None = None, names: Iterable[str] | None = None) -> "Encoder":
+        """Fit the features of these `names`, or all. `events` are what history may hold; by default, the `rows`."""
         learned_from = events = events or {None: rows}
         if self.clock:
             end = rows.column(self.clock.times).max()
@@ -88,11 +99,8 @@ class Encoder:
             else:
                 feature.fit(rows, self.label)
 
-        waiting = list(self.features.values())
-        while waiting:
-            ready = [feature for feature in waiting if not any(part in waiting for part in feature.parts)]
-            in_parallel(fit, ready, len(rows))
-            waiting = [feature for feature in waiting if feature not in ready]
+        for wave in _waves([self.features[name] for name in names or self.features]):
+            in_parallel(fit, wave, len(rows))
         self._check_dots()
         return self
 
@@ -105,24 +113,61 @@ class Encoder:
                     "two features with embeddings of one width, in a task that isn't multiclass."
                 )
 
-    def with_events(self, events: Mapping[str | None, Rows]) -> "Encoder":
-        """A copy whose history has these events too."""
+    def fitting(self, old: "Encoder") -> list[str]:
+        """The features for which what `old` has learned still holds."""
+        fitting: list[str] = []
+        same_clock = all(getattr(self.spec.log, key) == getattr(old.spec.log, key) for key in ("time_zone", "period"))
+        for name, feature in self.features.items():
+            was = old.features.get(name)
+            if (
+                was
+                and feature.options.model_dump(exclude=USE) == was.options.model_dump(exclude=USE)
+                and getattr(feature, "learns_vocabulary", None) == getattr(was, "learns_vocabulary", None)
+                and all(part.name in fitting for part in feature.parts)
+                and (same_clock or not isinstance(feature, Remembering))
+            ):
+                fitting.append(name)
+        return fitting
+
+    def grow(self, old: "Encoder", rows: Rows, events: Rows | None, ageing: Ageing) -> None:
+        """Start from the features of `old` that fit, and let them take in new `rows`, and the log's `events`."""
+
+        def grow(feature: Feature) -> None:
+            if isinstance(feature, Remembering) and events:
+                feature.remember(events.blocks, self.label)
+            feature.grow(rows, ageing)
+
+        kept = [self.features[name].like(old.features[name]) for name in self.fitting(old)]
+        if rows:  # a feature's keys don't depend on what its parts have taken in, so the order is free
+            in_parallel(grow, kept, len(rows))
+
+    def forget_rows(self, ageing: Ageing) -> None:
+        in_parallel(lambda feature: feature.forget_rows(ageing), self.features.values(), 1 << 20)
+
+    def with_events(self, events: Events, names: Container[str] | None = None) -> "Encoder":
+        """A copy in which the features of these `names`, or all, remember these events too."""
         encoder = Encoder(self.spec, self.label)
         for name, feature in encoder.features.items():
-            feature.state, feature.spellings = self.features[name].state, self.features[name].spellings
+            feature.like(self.features[name])
+
+        def remember(feature: Feature) -> None:
             if isinstance(feature, Remembering) and (rows := events.get(feature.options.events)):
                 feature.remember(rows.blocks, self.label)
+
+        chosen = [each for name, each in encoder.features.items() if names is None or name in names]
+        for wave in _waves(chosen):
+            in_parallel(remember, wave, 1 << 20)
         return encoder
 
     def only(self, features: Iterable[Feature]) -> "Encoder":
         """An encoder that gives the inputs of these features alone, in a layout of their own."""
         part, chosen = copy.copy(self), set(features)
-        part._used = {feature: inputs for feature, inputs in self._used.items() if feature in chosen}
+        part.used = {feature: inputs for feature, inputs in self.used.items() if feature in chosen}
         part.__dict__.pop("layout", None)
         return part
 
     @cached_property
-    def _used(self) -> dict[Feature, dict[int, Dense | Lookup]]:
+    def used(self) -> dict[Feature, dict[int, Dense | Lookup]]:
         """Each feature's inputs to the halves that are on, by position, with names that are unique in the model."""
         used: dict[Feature, dict[int, Dense | Lookup]] = {}
         for feature in self.features.values():
@@ -139,17 +184,20 @@ class Encoder:
 
     @cached_property
     def layout(self) -> Layout:
-        inputs = (each for inputs in self._used.values() for each in inputs.values())
+        inputs = (each for inputs in self.used.values() for each in inputs.values())
         return Layout(inputs, self.label.outputs, roomy=(self.spec.training.batch_size or 0) <= SMALL_BATCH)
 
-    def encode(self, blocks: Sequence[Block], scratch: Scratch | None = None) -> Encoded:
+    def encode(
+        self, blocks: Sequence[Block], scratch: Scratch | None = None, features: Iterable[Feature] | None = None
+    ) -> Encoded:
+        """If only some `features` are named, the others' inputs are left at zero."""
         scratch, layout, total = scratch or Scratch(), self.layout, sum(block.rows for block in blocks)
         values = scratch.zeros((total + 1, layout.values), np.float32)
         single = {table.name: scratch.zeros((total + 1, table.singles), np.int32) for table in layout.tables}
         pieces: dict[str, list[Lists]] = {table.name: [] for table in layout.tables if table.lists}
         start = 0
         for block in blocks:
-            columns = self._columns(block)
+            columns = self._columns(block, self.used if features is None else features)
             pairs = [(values, columns.values), *((single[name], ids) for name, ids in columns.single.items())]
             copies = [(by_row[start : start + block.rows], by_column.T) for by_row, by_column in pairs]
             in_parallel(lambda copy: np.copyto(*copy), copies, block.rows)
@@ -158,16 +206,23 @@ class Encoder:
             start += block.rows
         return Encoded(values, single, {name: _joined(lists, scratch) for name, lists in pieces.items()})
 
-    def _columns(self, block: Block) -> "_Columns":
+    def _columns(self, block: Block, features: Iterable[Feature]) -> "_Columns":
         columns = _Columns(self.layout, block.rows)
 
         def fill(feature: Feature) -> None:
             encoded = _encoded(feature, block)
-            for position, each in self._used[feature].items():
+            for position, each in self.used[feature].items():
                 columns.put(each, encoded[position])
 
-        in_parallel(fill, self._used, block.rows)
+        in_parallel(fill, features, block.rows)
         return columns
+
+
+def _waves(waiting: list[Feature]) -> Iterator[list[Feature]]:
+    """Groups of features that can be worked on at once, each after its parts."""
+    while waiting:
+        yield (ready := [feature for feature in waiting if not any(part in waiting for part in feature.parts)])
+        waiting = [feature for feature in waiting if feature not in ready]
 
 
 def _encoded(feature: Feature, block: Block) -> list[np.ndarray | Ids]:

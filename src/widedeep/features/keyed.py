@@ -12,7 +12,7 @@ from widedeep.data.blocks import Block
 from widedeep.data.hashing import KeyIndex, group
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
-from widedeep.features.base import Ids
+from widedeep.features.base import Ageing, Ids
 from widedeep.features.discrete import Discrete
 from widedeep.features.label import Label
 from widedeep.spec import features
@@ -58,16 +58,42 @@ class Keyed(Discrete[OptionsT]):
         return self.own_keys(block)
 
     def fit(self, rows: Rows, label: Label) -> None:
-        if self.options.hash_buckets or not (self.options.wide or self.options.deep != "none"):
+        self.grow(rows, Ageing())
+
+    @property
+    def learns_vocabulary(self) -> bool:
+        return not self.options.hash_buckets and (self.options.wide or self.options.deep != "none")
+
+    def grow(self, rows: Rows, ageing: Ageing) -> None:
+        """Values under the floor are counted on, in `tracked`, so that one which grows slowly earns its id."""
+        if not self.learns_vocabulary:
             return
-        counted = count_keys(map(self.own_keys, rows.blocks))
-        kept = np.flatnonzero(counted.counts >= self.options.min_count)
+        met = count_keys(map(self.own_keys, rows.blocks))
+        known, tracked = len(self.state.get("keys", ())), self.tracked
+        keys, counts, idle, today = met.keys, met.counts, np.zeros(len(met.keys), np.int32), np.arange(len(met.keys))
+        if self.state:  # the known keys come first, then the rare ones, then the new
+            keys, codes = group(np.concatenate([self.state["keys"], tracked["keys"], met.keys]))
+            counts = np.bincount(
+                codes, np.concatenate([self.state["counts"], tracked["counts"], met.counts]), len(keys)
+            )
+            idle, today = np.resize(tracked["idle"] + ageing.elapsed, len(keys)), codes[len(codes) - len(met.keys) :]
+            idle[today] = 0
+        earning = np.flatnonzero((today >= known) & (counts[today] >= self.options.min_count))
         # The commonest first, so that the rows that most batches touch lie together in memory.
-        self.adopt(counted.take(kept[np.lexsort((counted.keys[kept], -counted.counts[kept]))]))
+        earning = earning[np.lexsort((met.keys[earning], -met.counts[earning]))]
+        staying, is_rare = np.flatnonzero(idle[:known] <= ageing.limit), idle <= ageing.limit
+        is_rare[:known] = is_rare[today[earning]] = False
+        ids, spellings = np.append(staying, today[earning]), [part.take(earning) for part in met.spellings]
+        if self.state:
+            spellings = [pa.concat_arrays([a.take(staying), b]) for a, b in zip(self.spellings, spellings, strict=True)]
+        self.adopt(Counted(keys[ids], counts[ids].astype(np.int64), spellings))
+        rare = {"keys": keys[is_rare], "counts": counts[is_rare].astype(np.int32)}
+        self.tracked = rare | {"idle": np.append(idle[ids], idle[is_rare]).astype(np.int32)}
 
     def adopt(self, vocabulary: Counted) -> None:
         self.state = {"keys": vocabulary.keys, "counts": vocabulary.counts}
         self.spellings = vocabulary.spellings
+        self.__dict__.pop("_index", None)
 
     @property
     def size(self) -> int:

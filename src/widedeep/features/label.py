@@ -135,6 +135,10 @@ class Label:
         weights = block[AsWeights(self.weight)] if self.weight else np.ones(block.rows)
         return weights * block[STANDS_FOR] if STANDS_FOR in block else weights
 
+    def position(self, value: Class) -> int:
+        """Among the classes, or -1."""
+        return int(class_numbers([class_text(value)], self.classes)[0])
+
     def positive(self, block: Block) -> np.ndarray:
         """Which rows went well: the positive class, or a label above the mean. Among many classes, all."""
         if self.task == "multiclass":

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.data.encoded import round_up
+from widedeep.data.encoded import Encoded, round_up
 from widedeep.errors import InputError
 from widedeep.features.base import RAMP, Dense, Lookup
 
@@ -69,6 +69,11 @@ class Layout:
         for name, place in self.places.items():
             if place.units:
                 self.gate_of_unit[place.units] = self.gates.setdefault(name.rpartition("/")[0], len(self.gates))
+
+    def blank(self, rows: int) -> Encoded:
+        """Rows in which every input is nothing."""
+        single = {table.name: np.zeros((rows + 1, table.singles), np.int32) for table in self.tables}
+        return Encoded(np.zeros((rows + 1, self.values), np.float32), single, {})
 
     def _place_dense(self, inputs: list[Dense]) -> Expansion:
         columns: list[tuple[float, ...]] = []

@@ -84,11 +84,11 @@ class Number(Numeric[spec.Number]):
             self._grids[bins] = cuts, bin_names(cuts)
         return bin_keys(self.numbers(block), *self._grids[bins])
 
-    def gaps(self, block: Block) -> dict[str, np.ndarray]:
+    def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
         if self.options.date_part:  # later dates are to be expected
-            return super().gaps(block)
+            return super().gaps(block, trained_on)
         values, (low, high) = self.numbers(block), self._reach
-        return super().gaps(block) | {"far out of range": (values < low) | (values > high)}
+        return super().gaps(block, trained_on) | {"far out of range": (values < low) | (values > high)}
 
     @cached_property
     def _reach(self) -> np.ndarray:

@@ -34,5 +34,12 @@ class Numeric(Feature[OptionsT]):
     def sample(self, rows: Rows) -> np.ndarray:
         return rows.sample.column(self.numbers)
 
-    def gaps(self, block: Block) -> dict[str, np.ndarray]:
-        return {"missing": np.isnan(block[self.readings[0]])}
+    def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
+        values = block[self.readings[0]]
+        return {"missing": np.isnan(values)} | ({} if self.options.date_part else {"zero": values == 0})
+
+    def sizes(self, block: Block) -> np.ndarray | None:
+        if self.options.date_part:
+            return None
+        values = np.abs(self.numbers(block))
+        return np.log10(values[(values > 0) & (values < np.inf)])

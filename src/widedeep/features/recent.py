@@ -12,9 +12,9 @@ from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import Keys
 from widedeep.data.ragged import take_slices
 from widedeep.data.rows import Rows
-from widedeep.data.timeline import Timeline, distinct_queries
+from widedeep.data.timeline import PERIOD_BITS, Timeline, distinct_queries
 from widedeep.errors import InputError
-from widedeep.features.base import Ids
+from widedeep.features.base import Ageing, Ids
 from widedeep.features.category import Category
 from widedeep.features.cross import cross_keys
 from widedeep.features.discrete import Discrete
@@ -66,6 +66,20 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
         entries = map(np.concatenate, zip(self._timeline.entries(), new, strict=True))
         self.state, self.spellings = Timeline.arrays(*entries) | {"listed": listed.keys}, listed.spellings
         del self._timeline
+
+    def forget_rows(self, ageing: Ageing) -> None:
+        """Users with no event since the horizon go, and so do values too old to be in any list since then."""
+        if ageing.horizon is not None:
+            timeline = self._timeline
+            since = timeline.seek(timeline.stamps >> PERIOD_BITS, ageing.horizon) - self.options.count
+            kept = (np.arange(len(since)) >= since) & (timeline.last_periods() >= ageing.horizon)
+            whose, periods, values = (array[kept] for array in timeline.entries())
+            used, values = np.unique(values, return_inverse=True)
+            self.state = Timeline.arrays(whose, periods, values.astype(np.int32)) | {
+                "listed": self.state["listed"][used]
+            }
+            self.spellings = [self.spellings[0].take(used)]
+            del self._timeline
 
     def own_keys(self, block: Block) -> Keys:
         who, timeline = self._whose(block), self._timeline

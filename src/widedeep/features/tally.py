@@ -19,7 +19,7 @@ from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.data.timeline import PERIOD_BITS, Ledger, distinct_queries
 from widedeep.data.times import DAY
-from widedeep.features.base import Dense, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Ids, Lookup
 from widedeep.features.cross import combined_keys
 from widedeep.features.label import Label
 from widedeep.features.remembering import Remembering
@@ -63,10 +63,25 @@ class Tally(Remembering[spec.Tally]):
         known = [self._ledger.entries()] if "keys" in self.state else []
         self._keep(chain(known, (self._entries(block, label) for block in self.chosen(events, label))))
 
-    def forget_rows(self) -> None:
-        if not self.clock:
-            keys, folds, amounts = self._ledger.entries()
-            self._keep([(keys, 0 * folds, amounts)])
+    def forget_rows(self, ageing: Ageing) -> None:
+        if self.clock and ageing.horizon is not None:
+            self._merge_before(ageing.horizon)
+        elif not self.clock:  # the folds become one period: -1, less the warm starts since the key was last met
+            (keys, _, amounts), last = self._ledger.entries(), self._ledger.last_periods()
+            periods = np.where(last >= 0, -1, last - ageing.elapsed)
+            kept = -1 - periods <= ageing.limit
+            self._keep([(keys[kept], periods[kept], amounts[kept])])
+
+    def _merge_before(self, horizon: int) -> None:
+        """Keys with no event since go. The others' older entries become one, which counts the days merged into it."""
+        ledger = self._ledger
+        keys, periods, amounts = ledger.entries()
+        if (old := np.flatnonzero(periods < horizon)).size:
+            last_old = ledger.seek(ledger.stamps[old] >> PERIOD_BITS, horizon) - 1
+            periods[old], amounts = periods[last_old], amounts.copy()
+            amounts[old, -1] += np.diff(self._days_before)[old] - (old == last_old)
+            kept = ledger.last_periods() >= horizon
+            self._keep([(keys[kept], periods[kept], amounts[kept])])
 
     def _keep(self, pieces: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
         self.state = self.state | Ledger.summed(pieces)
@@ -74,13 +89,16 @@ class Tally(Remembering[spec.Tally]):
             self.__dict__.pop(derived, None)
 
     def _entries(self, block: Block, label: Label) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each value's key and period, and its amounts: the row's weight, times 1, each surprise and each action."""
+        """Each value's key and period, and its amounts: the row's weight, times 1, each surprise and each action.
+
+        With a time there is one more amount, for `_merge_before`.
+        """
         labels, keys = self.state["labels"], self.keys(block)
         surprises = label.surprises(block)[:, labels] if len(labels) else np.zeros((block.rows, 0))
         amounts = np.hstack([np.ones((block.rows, 1)), surprises, self._actions(block) / self.state["units"]])
         if not self.options.events:
             amounts *= label.weights(block)[:, None] / label.mean_weight
-        amounts = (amounts.clip(-ONE, ONE) * ONE).round().astype(np.int64)
+        amounts = np.pad((amounts.clip(-ONE, ONE) * ONE).round().astype(np.int64), [(0, 0), (0, int(bool(self.clock)))])
         kept = ~keys.empty()[keys.codes] if self.clock else slice(None)  # unknown users aren't one user
         owners = keys.owners[kept]
         return keys.flat[kept], self._periods(block)[owners], amounts[owners]
@@ -92,7 +110,7 @@ class Tally(Remembering[spec.Tally]):
     def _periods(self, block: Block) -> np.ndarray:
         if self.clock:
             return self.clock.periods(self.clock.times(block))
-        return np.full(block.rows, -1) if block.folds is None else block.folds
+        return np.zeros(block.rows, np.int8) if block.folds is None else block.folds
 
     def inputs(self) -> list[Dense | Lookup]:
         width = 1 + len(self.state["labels"]) + 2 * len(self.options.actions)
@@ -150,8 +168,9 @@ class Tally(Remembering[spec.Tally]):
         starts = np.array([*(ledger.seek(positions, self.clock.midnights(days - w)) for w in self._windows), first])
         idle = np.full(len(now), np.inf)
         idle[now > first] = periods[now > first] - ledger.periods(now[now > first] - 1)
-        active_days = self._days_before[now] - self._days_before[starts]
-        return self._summary(ledger.between(starts, now))._replace(active_days=active_days, idle=idle), queries
+        sums = ledger.between(starts, now)
+        active_days = self._days_before[now] - self._days_before[starts] + sums[..., -1]
+        return self._summary(sums[..., :-1])._replace(active_days=active_days, idle=idle), queries
 
     def _summary(self, sums: np.ndarray) -> _Seen:
         events, surprises, actions = np.split(sums / ONE, [1, 1 + len(self.state["labels"])], axis=2)

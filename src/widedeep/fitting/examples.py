@@ -11,10 +11,12 @@ from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import parse_keys
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
+from widedeep.data.tables import SideTables, Table
 from widedeep.errors import InputError, listing
+from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label, class_numbers, class_text
 from widedeep.model.pairs import Pairing
-from widedeep.spec import Spec
+from widedeep.spec import Spec, build_spec
 
 EVEN_SHARE = 0.25
 """The share of sampled negatives that are drawn evenly from the catalogue."""
@@ -45,6 +47,28 @@ class Sampler:
     spec: Spec
     label: Label
     catalogue: Catalogue | None = None
+
+    @classmethod
+    def of(
+        cls,
+        encoder: Encoder,
+        tables: SideTables,
+        rows: Rows,
+        logged: Table | None = None,
+        ids: pa.Array | None = None,
+        seed: int | None = None,
+    ) -> "Sampler":
+        """Popularity is that in `rows`. `logged` has the log's items, and `ids` overrules the catalogue."""
+        spec, label = encoder.spec if seed is None else build_spec(encoder.spec, {"training.seed": seed}), encoder.label
+        if not (spec.negatives.sampled and rows):
+            return cls(spec, label)
+        pairing = Pairing(spec, tables, encoder.readings)
+        logged = logged or Table.latest(rows.blocks, pairing.item.column, pairing.of_item, encoder.clock)
+        if len(ids := pairing.catalogue(logged) if ids is None else ids) < 2:
+            raise InputError(f"The catalogue has {len(ids)} items, so there are no negatives to draw. Check log.item.")
+        if not (positives := rows.where(rows.column(label.positive))):
+            raise InputError(f"No row has a positive label {label.column!r}, so there is nothing to rank for.")
+        return cls(spec, label, Catalogue(pairing, pairing.items(ids, logged), positives))
 
     def offsets(self, block: Block) -> np.ndarray:
         return self.catalogue.offsets(block) if self.catalogue else np.zeros(block.rows)

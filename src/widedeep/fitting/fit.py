@@ -1,19 +1,21 @@
 """From prepared rows to a model: fit the features, encode the rows once, and train."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from widedeep.data.rows import Rows
+from widedeep.data.tables import SideTables
 from widedeep.data.threads import in_parallel
+from widedeep.features.base import Ageing
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
-from widedeep.fitting.examples import class_emphasis
+from widedeep.fitting.examples import Sampler, class_emphasis
 from widedeep.fitting.prepare import Prepared
+from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
 from widedeep.model.evaluation import Evaluation
 from widedeep.model.logbook import Logbook
-from widedeep.model.model import Model
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Summary, Trained
@@ -24,18 +26,18 @@ from widedeep.network.naming import by_name
 from widedeep.spec import with_paths
 from widedeep.training.feed import Feed, Lesson
 from widedeep.training.loop import Run, run_epochs
-from widedeep.training.metrics import Metrics
+from widedeep.training.metrics import Metrics, skill
 from widedeep.training.progress import Progress
 from widedeep.training.state import State
 
 
-def fit(prepared: Prepared, progress: Progress) -> Model:
-    training = prepared.spec.training
+def fit(prepared: Prepared, progress: Progress) -> Trained:
+    training, tables = prepared.spec.training, prepared.tables
     assert training.epochs
     encoder, run = _train(prepared, prepared.train, prepared.valid, training.epochs, "Training", progress)
     history, valid = run.history, run.history[run.epoch - 1].get("valid")
     valid = valid and valid | {"global_step": int(run.state.step)}
-    gaps = Gaps(encoder, (prepared.valid or prepared.rows).sample.blocks).shares()
+    gaps = Gaps(encoder, (prepared.valid or prepared.rows).sample.blocks, trained_on=not prepared.valid).shares()
 
     rows = prepared.train
     if training.refit and rows is not prepared.rows:
@@ -44,21 +46,24 @@ def fit(prepared: Prepared, progress: Progress) -> Model:
         rows, least_loss = prepared.rows, 0.97 * history[run.epoch - 1]["train_loss"]
         encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress, least_loss)
 
-    fingerprints, warnings = _fingerprints(encoder, prepared, prepared.rows), list(prepared.warnings)
+    fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), list(prepared.warnings)
     given = prepared.valid if prepared.train is prepared.rows else None
-    if given and (seen := overlap(fingerprints, _fingerprints(encoder, prepared, given))):
+    if given and (seen := overlap(fingerprints, fingerprints_of(encoder, tables, given))):
         warnings.append(f"{seen:.0%} of the validation rows are training rows, so they can't tell when to stop.")
-    summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, warnings=warnings)
+    summary = Summary(len(rows), run.epoch, int(run.state.step), history, valid, None, warnings, valid and skill(valid))
     if prepared.valid and rows is not prepared.rows and encoder.clock and None not in prepared.events:
         encoder = encoder.with_events({None: prepared.valid})  # not refitted on, but part of the past all the same
-    weights, slots = run.state.scoring_weights, _named_slots(run.state, encoder)
+    weights, slots = run.state.scoring_weights, named_slots(run.state, encoder)
     encoder.label = calibrated(encoder, weights, prepared.rows)
-    kept = prepared.log.convention, prepared.tables, _logbook(encoder, prepared)
-    trained = Trained(encoder, weights, slots, summary, gaps, fingerprints, *kept)
-    if prepared.test:
-        test = Evaluation(Scorer(trained)).of_blocks(prepared.test.blocks)
-        trained = replace(trained, summary=replace(summary, test=test, warnings=warnings + test["warnings"]))
-    return Model(trained)
+    kept = prepared.log.convention, tables, _logbook(encoder, prepared)
+    return tested(Trained(encoder, weights, slots, summary, gaps, fingerprints, *kept), prepared.test)
+
+
+def tested(trained: Trained, rows: Rows | None) -> Trained:
+    if not rows:
+        return trained
+    test, summary = Evaluation(Scorer(trained)).of_blocks(rows.blocks), trained.summary
+    return replace(trained, summary=replace(summary, test=test, warnings=summary.warnings + test["warnings"]))
 
 
 def _train(
@@ -70,51 +75,77 @@ def _train(
     progress: Progress,
     least_loss: float = 0,
 ) -> tuple[Encoder, Run]:
-    label, sampler, spec = prepared.label, prepared.sampler, with_paths(prepared.spec, lambda _: ())  # a model has none
-    assert spec.training.batch_size
+    spec = with_paths(prepared.spec, lambda _: ())  # a model holds no path
     rows = rows if spec.log.time else rows.in_folds(spec.training.seed)
-    examples = sampler.examples(rows)
-    encoder = Encoder(spec, label).fit(examples, {None: rows} | prepared.events)
-    network, emphasis = Network.of(encoder), class_emphasis(spec, label)
-
-    def lesson(rows: Rows) -> Lesson:
-        values, weights = rows.column(label.values), rows.column(label.weights)
-        weights = weights * emphasis[values] if label.classes else weights
-        columns = label.targets(values), weights / (weights.mean() or 1), rows.column(sampler.offsets)
-        return Lesson(encoder.encode(rows.blocks, rows.scratch), *columns)
-
-    redraw = (lambda epoch: lesson(sampler.examples(rows, epoch))) if spec.negatives.sampled else None
-    feed = Feed(lesson(examples), network.architecture.tables, spec.training.batch_size, redraw)
-    validate = None
-    if valid:
-        valid = sampler.examples(valid, 0) if spec.negatives.sampled else valid
-        held_out, offsets = encoder.encode(valid.blocks, rows.scratch), valid.column(sampler.offsets)[:, None]
-        answers = valid.column(label.values), valid.column(label.weights)
-
-        def validate(weights: Weights) -> Metrics:
-            return evaluate_logits(label, compute_logits(Loaded.of(network, weights), held_out) + offsets, *answers)
-
-    state = State.start(initial_weights(network.architecture, encoder), spec)
-    progress.start(title, epochs, feed.steps)
-    run = run_epochs(network.emphasising(emphasis), spec, state, feed, epochs, validate, progress, least_loss)
-    for feature in encoder.features.values():
-        feature.forget_rows()
+    examples = prepared.sampler.examples(rows)
+    encoder = Encoder(spec, prepared.label).fit(examples, {None: rows} | prepared.events)
+    state = State.start(initial_weights(Network.of(encoder).architecture, encoder), spec)
+    run = Teacher(encoder, prepared.sampler, progress).train(state, rows, examples, valid, epochs, title, least_loss)
+    encoder.forget_rows(Ageing())
     return encoder, run
 
 
+@dataclass(frozen=True)
+class Teacher:
+    encoder: Encoder
+    sampler: Sampler
+    progress: Progress
+
+    def train(
+        self,
+        state: State,
+        rows: Rows,
+        examples: Rows,
+        valid: Rows | None,
+        epochs: int,
+        title: str,
+        least_loss: float = 0,
+    ) -> Run:
+        """`examples` are the sampler's first draw from `rows`."""
+        encoder, sampler, spec, label = self.encoder, self.sampler, self.encoder.spec, self.encoder.label
+        assert spec.training.batch_size
+        network = Network.of(encoder)
+        redraw = (lambda epoch: self._lesson(sampler.examples(rows, epoch))) if spec.negatives.sampled else None
+        feed = Feed(self._lesson(examples), network.architecture.tables, spec.training.batch_size, redraw)
+        validate = None
+        if valid:
+            valid = sampler.examples(valid, 0) if spec.negatives.sampled else valid
+            held_out, offsets = encoder.encode(valid.blocks, rows.scratch), valid.column(sampler.offsets)[:, None]
+            answers = valid.column(label.values), valid.column(label.weights)
+
+            def validate(weights: Weights) -> Metrics:
+                return evaluate_logits(label, compute_logits(Loaded.of(network, weights), held_out) + offsets, *answers)
+
+        self.progress.start(title, epochs, feed.steps)
+        stressed = network.emphasising(class_emphasis(spec, label))
+        return run_epochs(stressed, spec, state, feed, epochs, validate, self.progress, least_loss)
+
+    def _lesson(self, rows: Rows) -> Lesson:
+        label = self.encoder.label
+        values, weights = rows.column(label.values), rows.column(label.weights)
+        weights = weights * class_emphasis(self.encoder.spec, label)[values] if label.classes else weights
+        columns = label.targets(values), weights / (weights.mean() or 1), rows.column(self.sampler.offsets)
+        return Lesson(self.encoder.encode(rows.blocks, rows.scratch), *columns)
+
+
 def _logbook(encoder: Encoder, prepared: Prepared) -> Logbook:
-    logbook = Logbook().with_log(encoder, prepared.tables, prepared.events.get(None, prepared.rows))
-    for name, rows in (prepared.events | {None: prepared.log}).items():
-        if encoder.remembering(name) or logbook.seen:
-            logbook = logbook.taking(encoder, prepared.tables, name, rows)[0]
-    return logbook
+    """Test days are left for a later warm start to learn. Days before the training days are done with."""
+    history, digests = {None: prepared.rows} | prepared.events, Digests()
+    for name, rows in history.items():
+        digests = digests.adding(record_of(name), stamped := Stamped.of(encoder, prepared.tables, name, rows))
+        if name is None and encoder.clock:
+            times = rows.column(encoder.clock.times)
+            digests = digests.adding(LEARNED, stamped, times <= prepared.rows.column(encoder.clock.times).max())
+        elif name is None:
+            digests = digests.adding(LEARNED, stamped)
+    return Logbook(digests=digests).with_log(encoder, prepared.tables, history[None])
 
 
-def _fingerprints(encoder: Encoder, prepared: Prepared, rows: Rows) -> np.ndarray:
-    return sketch(in_parallel(partial(row_fingerprints, encoder, prepared.tables), rows.blocks, len(rows)))
+def fingerprints_of(encoder: Encoder, tables: SideTables, rows: Rows) -> np.ndarray:
+    return sketch(in_parallel(partial(row_fingerprints, encoder, tables), rows.blocks, len(rows)))
 
 
-def _named_slots(state: State, encoder: Encoder) -> Weights:
+def named_slots(state: State, encoder: Encoder) -> Weights:
     named: Weights = {}
     for name, slots in state.slots.items():
         for slot, array in slots.items():

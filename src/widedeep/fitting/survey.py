@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from widedeep.data.opening import DataLike, open_sources
 from widedeep.data.reader import Reader
 from widedeep.data.sampling import sample_all, sample_head
@@ -28,13 +30,16 @@ class Inputs:
     tables: Mapping[str, DataLike] = field(default_factory=dict)
     events: Mapping[str, DataLike] = field(default_factory=dict)
 
-    def or_from(self, spec: Spec) -> "Inputs":
-        """What isn't given is taken from the spec."""
+    withheld: np.ndarray | None = None
+    """Rows of `train` to pass over."""
+
+    def or_from(self, spec: Spec, may_lack: bool = False) -> "Inputs":
+        """What isn't given is taken from the spec. A warm start `may_lack` any of it."""
         train, valid, test = [
             given if (given := getattr(self, key)) is not None else getattr(spec.data, key) or None
             for key in ("train", "valid", "test")
         ]
-        if train is None:
+        if train is None and not may_lack:
             raise InputError("No data to train on. Name the files after the command, or set data.train in the spec.")
         if test is not None and (spec.split.test_days or spec.split.latest):
             raise InputError("`split` and --test both give test rows. Keep one.")
@@ -42,10 +47,13 @@ class Inputs:
         for kind, given, known in ("tables", self.tables, spec.tables), ("events", self.events, spec.events):
             if unknown := [name for name in given if name not in known]:
                 raise InputError(f"The spec has no [{kind}.{unknown[0]}] to say how that data is read. Add it.")
-            if lacking := [name for name, options in known.items() if name not in given and not options.data]:
+            lacking = [name for name, options in known.items() if name not in given and not options.data]
+            if lacking and not may_lack:
                 raise InputError(f"{kind}.{lacking[0]} has no `data`. Name its files there.")
-            others.append({name: given.get(name, options.data) for name, options in known.items()})
-        return Inputs(train, valid, test, *others)
+            others.append(
+                {name: given.get(name, options.data) for name, options in known.items() if name not in lacking}
+            )
+        return Inputs(train, valid, test, others[0], others[1], self.withheld)
 
 
 @dataclass(frozen=True)
@@ -109,13 +117,14 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
         settled["log.item_columns"] = item_columns(keyed | context, user, item)
 
     events = {}
-    for name, options in spec.events.items():
+    for name in inputs.events:
+        options = spec.events[name]
         event_files = Reader(options).files(inputs.events[name], hints)
         options = with_types(options, event_files, [*log.roles, *spec.event_columns(name)])
         event_sources = Reader(options, log.time_zone).queried(event_files, [log.time or ""])
         wanted = [] if spec.features else [c for c in event_files[0].columns if name_key(c) != name_key(log.time or "")]
         events[name] = _profiles(event_sources, wanted, options, f"events.{name}") if wanted else {}
-        settled["events"] = settled.get("events", {}) | {name: options}
+        settled["events"] = settled.get("events", spec.events) | {name: options}
     return Survey(build_spec(spec, settled), files, profiles[spec.label], context | columns, feedback, events)
 
 
@@ -133,11 +142,14 @@ def with_types(options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
 
 def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, Table], dict[str, Profile]]:
     """Each table with its `on` and its columns' joined names, and those columns' profiles."""
-    taken, tables, profiles = set(map(name_key, log.columns)), {}, dict[str, Profile]()
+    taken, tables, profiles = set(map(name_key, log.columns)), dict[str, Table](), dict[str, Profile]()
     read = {
         name_key(c): c for c in [*spec.feature_columns(), *(k for t in spec.tables.values() for k in t.on or t.key)]
     }
     for name, options in spec.tables.items():
+        if name not in inputs.tables:  # a warm start keeps its parent's
+            tables[name], taken = options, taken | set(map(name_key, options.columns or ()))
+            continue
         sources = open_sources(inputs.tables[name], options, [*options.key, *(options.columns or ())])
         first, on = sources[0], options.on or options.key
         keys = {first.find(column) for column in options.key}

@@ -15,7 +15,6 @@ from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings, name_key
 from widedeep.errors import InputError
-from widedeep.model.logbook import log_readings
 from widedeep.model.ranking import Ranker
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import FormatLike, Scorer, Watch
@@ -41,7 +40,7 @@ class Evaluation:
         encoder, reader = self.scorer.encoder, self.scorer.reader(format)
         if self.k < 1:
             raise InputError(f"k is {self.k}, and a ranking needs at least one item.")
-        readings = [*log_readings(encoder, remembered=False), *filter(None, [*self._roles, self._by])]
+        readings = [*encoder.log_readings(remembered=False), *filter(None, [*self._roles, self._by])]
         sources = reader.open(data, readings)
         metrics = self.of_blocks(reader.blocks(sources, readings))
         return metrics | {"warnings": empty_row_warnings(sources) + metrics["warnings"]}

@@ -18,6 +18,7 @@ from widedeep.features.match import Match
 from widedeep.features.remembering import Remembering
 from widedeep.model import store
 from widedeep.model.evaluation import Evaluation
+from widedeep.model.exporting import exported
 from widedeep.model.recommending import Recommender, is_ids
 from widedeep.model.results import as_frame_like, prediction_table
 from widedeep.model.scoring import FormatLike, Scorer, Watch
@@ -39,25 +40,25 @@ class Model:
     """
 
     def __init__(self, trained: Trained) -> None:
-        self._scorer = Scorer(trained)
+        self.scorer = Scorer(trained)
 
     @property
     def spec(self) -> Spec:
         """The spec that trained it, with all that was inferred filled in."""
-        return self._scorer.encoder.spec
+        return self.scorer.encoder.spec
 
     @property
     def summary(self) -> Summary:
-        return self._scorer.trained.summary
+        return self.scorer.trained.summary
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """In order; for a binary task the positive class is second."""
-        return self._scorer.label.classes
+        return self.scorer.label.classes
 
     def save(self, path: PathLike) -> None:
         """Write the model folder. It replaces a model or an empty folder, and nothing else."""
-        store.save(self._scorer.trained, Path(path))
+        store.save(self.scorer.trained, Path(path))
 
     def predict(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
         """`prediction` and `score` for each row, in order, after the `keep` columns.
@@ -80,7 +81,7 @@ class Model:
 
         Each user's top `k` are judged if the model has a `log.user`, or if `user` names the column.
         """
-        metrics = Evaluation(self._scorer, k, by, user).of_data(data, format)
+        metrics = Evaluation(self.scorer, k, by, user).of_data(data, format)
         _logged(metrics["warnings"])
         return metrics
 
@@ -103,9 +104,9 @@ class Model:
         """
         if (user is None) == (users is None):
             raise InputError("Say whom to recommend for: one --user ID, or --users DATA.")
-        recommender = Recommender(self._scorer, k, context or {}, items, include_seen, format)
+        recommender = Recommender(self.scorer, k, context or {}, items, include_seen, format)
         warnings: list[str] = []
-        tables = recommender.tables([user] if users is None else users, warnings)
+        tables = recommender.tables(users if user is None else user if is_ids(user) else [user], warnings)
         if out is None:
             result = as_frame_like(users, pa.concat_tables(tables, promote_options="permissive"), indexed=False)
         else:
@@ -129,14 +130,20 @@ class Model:
         """
         given: dict[str | None, DataLike] = {} if events is None else {None: events}
         given.update((other_events or {}).items())
-        trained, report = updated(self._scorer.trained, given, tables or {}, format)
-        self._scorer = Scorer(trained)
+        trained, report = updated(self.scorer.trained, given, tables or {}, format)
+        self.scorer = Scorer(trained)
         _logged(report["warnings"])
         return report
 
+    def export(self, path: PathLike) -> dict[str, Any]:
+        """Write the copy for serving, which scores the same. Returns what was left out, and its `bytes`."""
+        trained, report = exported(self.scorer.trained)
+        store.save(trained, Path(path))
+        return report | {"bytes": sum(file.stat().st_size for file in Path(path).iterdir())}
+
     def history(self, data: DataLike, format: FormatLike = None) -> Any:
         """What each row sees of the past, in columns named `FEATURE/VALUE`: the values that `predict` starts from."""
-        scorer, tables = self._scorer, []
+        scorer, tables = self.scorer, []
         for block in scorer.read(data, (), format, warnings := list[str]()):
             columns = {
                 f"{name}/{part}": values
@@ -152,8 +159,8 @@ class Model:
 
     def wide_weights(self, feature: str) -> pa.Table:
         """A category's or an exact cross's values, each with its `rows` in training and its wide `weight`."""
-        encoder = self._scorer.encoder
-        weights = by_name(self._scorer.trained.weights, encoder.layout)
+        encoder = self.scorer.encoder
+        weights = by_name(self.scorer.trained.weights, encoder.layout)
         named = {
             name: each
             for name, each in encoder.features.items()
@@ -169,7 +176,7 @@ class Model:
         self, data: DataLike, keep: Sequence[str], format: FormatLike, warnings: list[str]
     ) -> Iterator[pa.Table]:
         kept = [Reading(column) for column in dict.fromkeys([keep] if isinstance(keep, str) else keep)]
-        scorer, watch, schema = self._scorer, Watch(self._scorer), None
+        scorer, watch, schema = self.scorer, Watch(self.scorer), None
         if joined := [reading.column for reading in kept if scorer.trained.tables.home(reading.column)]:
             raise InputError(f"Can't keep {joined[0]!r}: it is a side table's column. Keep the table's key instead.")
         for block in scorer.read(data, kept, format, warnings):
@@ -184,10 +191,10 @@ class Model:
         _logged(warnings)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._scorer.trained,)
+        return Model, (self.scorer.trained,)
 
     def __repr__(self) -> str:
-        label, features = self._scorer.label, len(self.spec.features)
+        label, features = self.scorer.label, len(self.spec.features)
         return f"<widedeep.Model: {label.task} {label.column!r}, {features} features, {self.summary.rows:,} rows>"
 
 

@@ -4,7 +4,7 @@ model.json             format version, spec, label, training summary, and the ot
 weights.safetensors    the network, by feature name
 features.safetensors   what each feature learned, and the fingerprints of a sample of the training rows
 values.parquet         the text of each vocabulary's values, in the order of their ids
-optimizer.safetensors  the optimizers' state
+optimizer.safetensors  the optimizers' state, and the counts and ages that a warm start needs
 logbook.safetensors    which items each user has met, and digests of the files that history holds
 table-N.parquet        the side tables, in the spec's order
 latest-ROLE.parquet    each user's and each item's latest row of the log
@@ -29,6 +29,7 @@ from widedeep.data.tables import SideTables, Table
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
+from widedeep.model.digests import Digests
 from widedeep.model.logbook import Logbook
 from widedeep.model.trained import Summary, Trained
 from widedeep.network.architecture import Network
@@ -36,7 +37,8 @@ from widedeep.network.naming import by_name, packed
 from widedeep.spec import Spec, revise
 
 FORMAT, FORMAT_VERSION = "widedeep-model", 1
-MANIFEST = "model.json"
+MANIFEST, REGISTRY = "model.json", "registry.json"
+TRACKED, DIGESTS = "tracked/", "digests/"
 WEIGHTS, FEATURES, VALUES, OPTIMIZER, LOGBOOK = (
     "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors", "logbook.safetensors"
 )  # fmt: skip
@@ -48,6 +50,10 @@ def check_destination(path: Path) -> None:
     check_writable(path)
     if Path.cwd().is_relative_to(path.resolve()):
         raise InputError(f"Can't save to {path}: it holds the working directory. Name a folder inside, such as model.")
+    if path.resolve().parent.name == "versions" and (path.resolve().parents[1] / REGISTRY).exists():
+        raise InputError(
+            f"{path} is among a registry's versions, which never change. Name the registry, or another --out."
+        )
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     try:
@@ -67,15 +73,23 @@ def is_part_of_model(file: Path) -> bool:
     return False
 
 
+def check_whole(trained: Trained) -> None:
+    if not trained.is_whole:
+        raise InputError("This model was loaded for scoring only. Load it again without `for_scoring`.")
+
+
 def save(trained: Trained, path: Path) -> None:
     check_destination(path)
+    check_whole(trained)
     encoder, features = trained.encoder, trained.encoder.features
     learned = {f"{name}/{key}": array for name, feature in features.items() for key, array in feature.state.items()}
     arrays = {
         WEIGHTS: by_name(trained.weights, encoder.layout),
         FEATURES: learned | {"row_fingerprints": trained.fingerprints},
-        OPTIMIZER: trained.optimizer,
-        LOGBOOK: trained.logbook.seen | {"digests": trained.logbook.digests},
+        OPTIMIZER: trained.optimizer
+        | {f"{TRACKED}{name}/{key}": a for name, f in features.items() for key, a in f.tracked.items()},
+        LOGBOOK: trained.logbook.seen
+        | {f"{DIGESTS}{name}": each for name, each in trained.logbook.digests.records.items()},
     }
     tables = {f"table-{k}.parquet": trained.tables.tables[name] for k, name in enumerate(encoder.spec.tables)}
     tables |= {f"latest-{role}.parquet": table for role, table in trained.logbook.latest.items()}
@@ -101,8 +115,8 @@ def save(trained: Trained, path: Path) -> None:
         (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
 
 
-def load(path: Path, for_scoring: bool = False) -> Trained:
-    """`for_scoring` leaves out the optimizers' state and the values' text, so the result mustn't be saved."""
+def verify(path: Path, skipped: Sequence[str] = ()) -> dict[str, Any]:
+    """The manifest, once it and the files have been held against their checksums."""
     manifest = _manifest(path)
     if manifest.get("format_version") != FORMAT_VERSION:
         raise InputError(
@@ -111,38 +125,51 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
         )
     if manifest.pop("checksum", None) != _digest(manifest):
         raise _damaged(path, MANIFEST)
-
-    def verified(file: str) -> Path:
-        if not (path / file).is_file() or _checksum(path / file) != manifest["files"][file]:
+    for file, checksum in manifest["files"].items():
+        if file not in skipped and not ((path / file).is_file() and _checksum(path / file) == checksum):
             raise _damaged(path, file)
-        return path / file
+    return manifest
 
+
+def load(path: Path, for_scoring: bool = False) -> Trained:
+    """`for_scoring` leaves out the optimizers' state and the values' text."""
+    manifest = verify(path, skipped=(OPTIMIZER, VALUES) if for_scoring else ())
     label = Label(**manifest["label"] | {key: tuple(manifest["label"][key]) for key in ("classes", "means")})
     encoder = Encoder(revise(Spec, manifest["spec"], {}, place=str(path / MANIFEST)), label)
-    learned = safetensors.numpy.load_file(verified(FEATURES))
+    learned = safetensors.numpy.load_file(path / FEATURES)
     fingerprints = learned.pop("row_fingerprints")
     for key, array in learned.items():
         name, _, part = key.rpartition("/")
         encoder.features[name].state[part] = array
-    weights = packed(safetensors.numpy.load_file(verified(WEIGHTS)), Network.of(encoder).architecture, encoder.layout)
+    weights = packed(safetensors.numpy.load_file(path / WEIGHTS), Network.of(encoder).architecture, encoder.layout)
 
     optimizer = {}
     if not for_scoring:
-        optimizer = safetensors.numpy.load_file(verified(OPTIMIZER))
-        values = pq.ParquetFile(verified(VALUES)).read()
+        optimizer = safetensors.numpy.load_file(path / OPTIMIZER)
+        for key in [key for key in optimizer if key.startswith(TRACKED)]:
+            name, _, part = key.removeprefix(TRACKED).rpartition("/")
+            encoder.features[name].tracked[part] = optimizer.pop(key)
+        values = pq.ParquetFile(path / VALUES).read()
         for name, spellings in zip(values["feature"].to_pylist(), values["values"], strict=True):
             encoder.features[name].spellings.append(spellings.values)
 
     def table(file: str, on: Sequence[str]) -> Table:
-        return Table(pq.ParquetFile(verified(file)).read(), on)
+        return Table(pq.ParquetFile(path / file).read(), on)
 
-    spec, seen = encoder.spec, safetensors.numpy.load_file(verified(LOGBOOK))
+    spec, seen = encoder.spec, safetensors.numpy.load_file(path / LOGBOOK)
     tables = {name: table(f"table-{k}.parquet", each.on) for k, (name, each) in enumerate(spec.tables.items())}
-    digests = seen.pop("digests")
+    digests = Digests({name.removeprefix(DIGESTS): seen.pop(name) for name in list(seen) if name.startswith(DIGESTS)})
     latest = {role: table(f"latest-{role}.parquet", [getattr(spec.log, role)]) for role in ("user", "item") if seen}
     kept = SideTables(spec.tables, tables), Logbook(latest, seen, digests, manifest["last_time"])
     summary, convention = Summary(**manifest["summary"]), Convention(**manifest["convention"])
-    return Trained(encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention, *kept)
+    return Trained(
+        encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention, *kept, not for_scoring
+    )
+
+
+def identity(path: Path) -> str:
+    """A short name for a model's content."""
+    return str(_manifest(path).get("checksum"))[:12]
 
 
 def _values_table(encoder: Encoder) -> pa.Table:

@@ -26,6 +26,11 @@ class Summary:
     valid: Metrics | None = None
     test: Metrics | None = None
     warnings: list[str] = field(default_factory=list)
+    skill: float | None = None
+    """On rows that it hadn't learned, the share of a constant prediction's loss that it last saved."""
+    warm_start: dict[str, Any] | None = None
+    """What was kept of the parent, and what added and reset."""
+    exported: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,3 +47,5 @@ class Trained:
     """How the training files wrote numbers and dates."""
     tables: SideTables
     logbook: Logbook
+    is_whole: bool = True
+    """False if it was loaded only for scoring."""

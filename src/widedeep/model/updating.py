@@ -11,8 +11,9 @@ from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings
 from widedeep.errors import InputError, listing
-from widedeep.model.logbook import log_readings
+from widedeep.model.digests import LEARNED, Stamped, record_of
 from widedeep.model.scoring import FormatLike, Scorer, Watch
+from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
 from widedeep.model.watching import row_fingerprints, sketch, table_jumps
 from widedeep.spec import Format, revise
@@ -22,6 +23,7 @@ def updated(
     trained: Trained, events: Mapping[str | None, DataLike], tables: Mapping[str, DataLike], format: FormatLike
 ) -> tuple[Trained, dict[str, Any]]:
     """The new model, and what changed. The log's events are under None. They are joined to the new tables."""
+    check_whole(trained)
     spec = trained.encoder.spec
     report: dict[str, Any] = {"tables": {}, "events": 0, "known_events": 0, "warnings": []}
     if not (events or tables):
@@ -45,17 +47,30 @@ def _with_events(
     trained: Trained, name: str | None, data: DataLike, format: FormatLike, report: dict[str, Any]
 ) -> Trained:
     encoder, tables, scorer = trained.encoder, trained.tables, Scorer(trained)
+    if trained.summary.exported:
+        raise InputError(
+            "This model is an export. Give the events to the model that it was made from, and export again."
+        )
     if not (encoder.remembering(name) or (not name and trained.logbook.seen)):
         raise InputError(
             f"No feature of this model keeps a history of {name or 'the log'}, so events add nothing to it."
         )
-    reader, readings = scorer.reader(format, name), encoder.event_readings(name) if name else log_readings(encoder)
+    reader, readings = scorer.reader(format, name), encoder.event_readings(name) if name else encoder.log_readings()
     sources = reader.open(data, readings)
     blocks = reader.blocks(sources, readings)
     if not name and (logged := encoder.spec.negatives.logged) < 1:
         blocks = (encoder.label.with_negatives_weighted(block, logged) for block in blocks)
     rows = Rows(blocks, Scratch())
-    logbook, new = trained.logbook.taking(encoder, tables, name, rows) if rows else (trained.logbook, rows)
+    stamped, digests, record = Stamped.of(encoder, tables, name, rows), trained.logbook.digests, record_of(name)
+    new = rows.where(unknown := digests.unknown(record, stamped))
+    if stamped.is_timed and (amid := np.count_nonzero(digests.held_at(record, stamped)[unknown])) > 0.01 * len(new) + 1:
+        report["warnings"].append(
+            f"{amid:,} of the new events are at times that history has other events for. If they repeat those with "
+            "changed values, such as late conversions, both now count."
+        )
+    digests = digests.adding(record, stamped, unknown)
+    # With no time, a row whose label is in history can't be trained on any more.
+    logbook = replace(trained.logbook, digests=digests if encoder.clock else digests.adding(LEARNED, stamped))
     report["events"] += len(new)
     report["known_events"] += len(rows) - len(new)
     report["warnings"] += empty_row_warnings(sources)
@@ -65,11 +80,6 @@ def _with_events(
     if name:
         return trained
 
-    if encoder.clock and (repeats := np.count_nonzero(new.column(encoder.clock.times) == logbook.last_time)) > 1:
-        report["warnings"].append(
-            f"{repeats:,} of the new events have the very time at which history ended. If this file repeats rows of "
-            "an earlier one among others of that time, those now count twice. Pass whole days, or exact times."
-        )
     trained = replace(trained, logbook=logbook.with_log(encoder, tables, new))
     watch = Watch(Scorer(trained))
     for block in new.sample.blocks:

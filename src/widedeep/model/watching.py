@@ -15,43 +15,68 @@ from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
 
 JUMP = 0.1
+SIZE, FAR = "size", "far out of range"
 KEPT_FINGERPRINTS = 1 << 18
 
 Shares = dict[str, dict[str, float]]
 
 
 class Gaps:
-    """Each column's shares of values that are missing, unknown or far out of range."""
+    """Each column's shares of values that are missing, zero, unknown or far out of range, and its numbers' size."""
 
-    def __init__(self, encoder: Encoder, blocks: Iterable[Block] = ()) -> None:
-        self._encoder = encoder
+    def __init__(self, encoder: Encoder, blocks: Iterable[Block] = (), trained_on: bool = False) -> None:
+        self._encoder, self._trained_on = encoder, trained_on
         self._counts: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))
         for block in blocks:
             self.add(block)
 
     def add(self, block: Block) -> None:
-        marks = {
-            (feature.readings[0].column, kind): marked
-            for feature in self._encoder.features.values()
-            for kind, marked in feature.gaps(block).items()
-        }
+        marks = {}
+        for feature in self._encoder.features.values():
+            if gaps := feature.gaps(block, self._trained_on):
+                sizes = feature.sizes(block)
+                gaps |= {} if sizes is None else {SIZE: sizes}
+                marks |= {(feature.readings[0].column, kind): marked for kind, marked in gaps.items()}
         for key, marked in marks.items():
-            self._counts[key] += np.count_nonzero(marked), len(marked)
+            self._counts[key] += marked.sum(dtype=float) if key[1] == SIZE else np.count_nonzero(marked), len(marked)
 
     def shares(self) -> Shares:
+        return self.blended({})
+
+    def blended(self, usual: Shares) -> Shares:
+        """The shares, leaning on the usual ones as far as there are few values to tell them by."""
         shares: Shares = defaultdict(dict)
         for (column, kind), (marked, total) in self._counts.items():
-            shares[column][kind] = float(marked / (total or 1))
+            before = usual.get(column, {}).get(kind)
+            if before is not None:
+                shares[column][kind] = float((marked + 100 * before) / (total + 100))
+            elif total or kind != SIZE:
+                shares[column][kind] = float(marked / (total or 1))
         return dict(shares)
 
-    def jumps(self, usual: Shares) -> list[str]:
-        """A sentence for each share that is above the usual by more than `JUMP` and than chance."""
+    def jumps(self, usual: Shares, grave: bool = False) -> list[str]:
+        """A sentence for each change beyond chance: a share up by `JUMP`, or a size changed tenfold.
+
+        A `grave` jump halves the share of good values. Being out of range isn't one, as counters grow.
+        """
         sentences = []
         for (column, kind), (marked, total) in self._counts.items():
-            before = usual.get(column, {}).get(kind, 0)
-            if total and marked / total > before + JUMP + 1.5 / total**0.5:
+            if not total or (before := usual.get(column, {}).get(kind)) is None:
+                continue
+            now, chance = marked / total, 1.5 / total**0.5
+            if kind == SIZE:
+                if abs(now - before) > 1 + 3 * chance:
+                    sentences.append(
+                        f"Column {column!r} has values about {10 ** (now - before):.2g} times the size of those that "
+                        "the model was built on. Check its unit."
+                    )
+            elif (
+                kind != FAR and 1 - now < (1 - before) / 2 - chance * (1 - before) ** 0.5
+                if grave
+                else now > before + JUMP + chance
+            ):
                 sentences.append(
-                    f"Column {column!r} is {kind} in {marked / total:.0%} of its values, against {before:.0%} in "
+                    f"Column {column!r} is {kind} in {now:.0%} of its values, against {before:.0%} in "
                     "the data that the model was built on. Check its source, spelling and unit."
                 )
         return sentences

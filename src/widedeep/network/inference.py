@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from widedeep.data.encoded import Batch, Encoded, round_up
+from widedeep.errors import InputError
+from widedeep.features.layout import Layout
 from widedeep.network.architecture import Architecture, Constants, Network, Weights
 from widedeep.network.forward import Stem, forward, head, stem
 
@@ -53,6 +55,48 @@ def complete_logits(
         for rows, batch in _batches(encoded)
     ]
     return np.concatenate(results)[: encoded.rows]
+
+
+class FixedShapes:
+    """Logits from a few shapes of batch that can all be compiled ahead, whatever the rows and their lists."""
+
+    ROWS = (1, 8, 32, 64, 104, 152, 208, 304, 512)
+    """Close together, since the time follows the padded size."""
+    LONG_LISTS = ((8, 1 << 12), (32, 1 << 15), (208, 1 << 15), (512, 1 << 18))
+
+    def __init__(self, network: Loaded, layout: Layout) -> None:
+        self._network, self._layout = network, layout
+        lists = max((table.lists for table in layout.tables), default=0)
+        self._shapes = [(rows, max(256, rows * lists * 24) * bool(lists)) for rows in self.ROWS]
+        self._shapes = sorted(
+            [*self._shapes, *self.LONG_LISTS * bool(lists)], key=lambda shape: 200 * shape[0] + shape[1]
+        )
+
+    def warm(self) -> None:
+        for shape in self._shapes:
+            self._batch(self._layout.blank(1), 0, 1, *shape)
+
+    def logits(self, encoded: Encoded, any_size: bool = False) -> np.ndarray:
+        """Unless `any_size`, a row with more list items than the largest shape holds is refused."""
+        (most_rows, most_items), results, start = self._shapes[-1], [], 0
+        offsets = [lists.offsets for lists in encoded.lists.values()]
+        while start < encoded.rows:
+            fitting = (int(each.searchsorted(each[start] + most_items, "right")) - 1 for each in offsets)
+            if (stop := min(encoded.rows, start + most_rows, *fitting)) == start:
+                if any_size:
+                    return compute_logits(self._network, encoded)
+                raise InputError(f"The lists of row {start} give more than {most_items:,} values, the limit.")
+            items = max((each[stop] - each[start] for each in offsets), default=0)
+            shape = next(shape for shape in self._shapes if shape[0] >= stop - start and shape[1] >= items)
+            results.append(self._batch(encoded, start, stop, *shape))
+            start = stop
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _batch(self, encoded: Encoded, start: int, stop: int, size: int, capacity: int) -> np.ndarray:
+        rows = np.arange(start, start + size)
+        rows[stop - start :] = encoded.rows
+        batch = encoded.batches(rows[None], {table.name: capacity for table in self._layout.tables if table.lists})
+        return np.asarray(_logits(self._network, batch))[: stop - start]
 
 
 def _batches(encoded: Encoded) -> Iterator[tuple[np.ndarray, Batch]]:

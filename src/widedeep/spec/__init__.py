@@ -2,14 +2,46 @@
 
 from widedeep.spec.building import SpecLike, build_spec, parse_setting, revise, with_paths
 from widedeep.spec.features import Buckets, Category, Cross, FeatureOptions, Match, Number, Recent, Tally
+from widedeep.spec.lifecycle import Gate, WarmStart
 from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import Adagrad, Adam, Ftrl, Optimizer, Sgd
 from widedeep.spec.options import Deep, Embeddings, Search, Spec, Task, Training, Wide
 from widedeep.spec.sources import Data, Events, Format, Queried, Table
 
 __all__ = [
-    "Adagrad", "Adam", "Buckets", "Category", "Cross", "Data", "Deep", "Embeddings", "Events", "FeatureOptions",
-    "Format", "Ftrl", "Log", "Match", "Negatives", "Number", "Optimizer", "Queried", "Recent", "Search", "Sgd", "Spec",
-    "SpecLike", "Split", "Table", "Tally", "Task", "Training", "Wide", "build_spec", "parse_setting", "revise",
+    "Adagrad",
+    "Adam",
+    "Buckets",
+    "Category",
+    "Cross",
+    "Data",
+    "Deep",
+    "Embeddings",
+    "Events",
+    "FeatureOptions",
+    "Format",
+    "Ftrl",
+    "Gate",
+    "Log",
+    "Match",
+    "Negatives",
+    "Number",
+    "Optimizer",
+    "Queried",
+    "Recent",
+    "Search",
+    "Sgd",
+    "Spec",
+    "SpecLike",
+    "Split",
+    "Table",
+    "Tally",
+    "Task",
+    "Training",
+    "WarmStart",
+    "Wide",
+    "build_spec",
+    "parse_setting",
+    "revise",
     "with_paths",
 ]  # fmt: skip

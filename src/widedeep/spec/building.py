@@ -25,6 +25,14 @@ def build_spec(source: SpecLike | None = None, overrides: Mapping[str, Any] | No
     return revise(Spec, _read_toml(Path(source)), overrides or {}, place=str(source))
 
 
+def tree_of(source: SpecLike | None) -> dict[str, Any]:
+    """What a spec says, without its defaults, and not yet checked."""
+    if isinstance(source, Spec):
+        tree = source.model_dump(exclude_defaults=True)
+        return tree | {"features": source.model_dump(exclude_none=True)["features"]}
+    return deepcopy(dict(source or {})) if source is None or isinstance(source, Mapping) else _read_toml(Path(source))
+
+
 def revise(
     kind: type[M], base: BaseModel | Mapping[str, Any], overrides: Mapping[str, Any], place: str = "spec", at: str = ""
 ) -> M:

@@ -6,6 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from widedeep.spec.base import Count, Names, NonNegative, Options, Positive, Share
 from widedeep.spec.features import FeatureOptions, OfEvents, OfFeatures, Recent, Tally
+from widedeep.spec.lifecycle import Gate, WarmStart
 from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES, Optimizer, defaulting_to
 from widedeep.spec.sources import Data, Events, Table
@@ -131,6 +132,8 @@ class Spec(Options):
     embeddings: Embeddings = Field(default_factory=Embeddings)
     deep: Deep = Field(default_factory=Deep)
     training: Training = Field(default_factory=Training)
+    warm_start: WarmStart = Field(default_factory=WarmStart)
+    gate: Gate = Field(default_factory=Gate)
 
     @model_validator(mode="before")
     @classmethod

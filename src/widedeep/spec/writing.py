@@ -15,7 +15,7 @@ from widedeep.spec.building import with_paths
 from widedeep.spec.options import Spec
 
 TABLES = ("data", "wide", "embeddings", "deep", "training")
-LOG_TABLES = ("log", "split", "negatives")
+OPTIONAL_TABLES = ("log", "split", "negatives", "warm_start", "gate")
 """Written only where they are used."""
 
 
@@ -23,11 +23,11 @@ def to_toml(spec: Spec, folder: Path, notes: Sequence[str] = ()) -> str:
     """The text of a spec file in `folder`. `notes` head it as comments."""
     spec = with_paths(spec, lambda paths: (os.path.relpath(path, folder) for path in paths))
     lines = [line for note in notes for line in _comment(note)]
-    lines += ["", *_options(spec, (*TABLES, *LOG_TABLES, "tables", "events", "features", "search"))]
+    lines += ["", *_options(spec, (*TABLES, *OPTIONAL_TABLES, "tables", "events", "features", "search"))]
     lines += ["", *_comment("One line for each feature. Options that are left out have their defaults."), "[features]"]
     for name, feature in spec.features.items():
         lines.append(f"{_key(name)} = {_value({'kind': feature.kind} | feature.model_dump(exclude_defaults=True))}")
-    tables = {table: options for table in LOG_TABLES if (options := getattr(spec, table)) != type(options)()}
+    tables = {table: options for table in OPTIONAL_TABLES if (options := getattr(spec, table)) != type(options)()}
     tables |= {f"{kind}.{_key(name)}": each for kind in ("tables", "events") for name, each in dict(spec)[kind].items()}
     for table, options in (tables | {table: getattr(spec, table) for table in TABLES}).items():
         lines += ["", *_comment(inspect.getdoc(options) or ""), f"[{table}]", *_options(options)]

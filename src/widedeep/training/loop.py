@@ -39,7 +39,7 @@ def run_epochs(
     least_loss: float = 0,
 ) -> Run:
     """Without `validate`, an epoch whose training loss is below `least_loss` is undone, and ends the run."""
-    trainer, history = _Trainer(network, spec, state), []
+    trainer, history = _Trainer(network, spec, state, feed.steps), []
     best_loss, best_epoch = np.inf, 0
     for epoch, stacks in enumerate(feed.epochs(spec.training.seed, epochs), start=1):
         record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, epoch, progress)}
@@ -62,8 +62,10 @@ def run_epochs(
 
 
 class _Trainer:
-    def __init__(self, network: Network, spec: Spec, state: State) -> None:
-        self._spec, (self._plan, dials) = spec, plan_and_dials(network, spec)
+    def __init__(self, network: Network, spec: Spec, state: State, steps: int) -> None:
+        # After a warm start the parent's layers weigh in the average as a few epochs would, however old it is.
+        averaged_from = max(0, int(state.step) - int(float(__import__("os").environ.get("AV", 3)) * steps))
+        self._spec, (self._plan, dials) = spec, plan_and_dials(network, spec, averaged_from)
         self._dials, self.state = jax.device_put((dials, state), may_alias=False)
         self._first_loss: float | None = None
 

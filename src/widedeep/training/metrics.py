@@ -19,6 +19,19 @@ def compute_metrics(task: str, logits: np.ndarray, labels: np.ndarray, weights: 
     return {"rows": len(labels)} | rounded
 
 
+def skill(metrics: Metrics) -> float | None:
+    """The share of the best constant prediction's loss that the model saves."""
+    return metrics.get("r2") if metrics.get("normalised_entropy") is None else 1 - metrics["normalised_entropy"]
+
+
+def row_losses(task: str, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if task == "binary":
+        return np.logaddexp(0, np.where(labels == 1, -logits[:, 0], logits[:, 0]))
+    return (
+        (logits[:, 0] - labels) ** 2 if task == "regression" else -log_softmax(logits)[np.arange(len(labels)), labels]
+    )
+
+
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 
@@ -29,8 +42,8 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
-    logits, positive = logits[:, 0], labels == 1
-    losses, predicted = np.logaddexp(0, np.where(positive, -logits, logits)), logits > 0
+    losses, logits, positive = row_losses("binary", logits, labels), logits[:, 0], labels == 1
+    predicted = logits > 0
     hits, rate = shares @ (predicted & positive), shares @ positive
     auc, auc_precision_recall = _areas(logits, positive, shares)
     expected = shares @ sigmoid(logits)
@@ -45,13 +58,13 @@ def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple
         "label_mean": rate,
         "prediction_mean": expected,
         "calibration": expected / rate if auc is not None else None,
-        "normalised_entropy": losses @ shares / _entropy(rate) if auc is not None else None,
+        "normalised_entropy": losses @ shares / _entropy(np.array([rate, 1 - rate])) if auc is not None else None,
     }
 
 
 def _multiclass(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
     logs, predicted, classes = log_softmax(logits), logits.argmax(axis=1), logits.shape[1]
-    losses = -logs[np.arange(len(labels)), labels]
+    losses = row_losses("multiclass", logits, labels)
     actual, claimed = np.bincount(labels, shares, classes), np.bincount(predicted, shares, classes)
     hits = np.bincount(labels, shares * (predicted == labels), classes)
     met = np.flatnonzero(actual + claimed)
@@ -60,6 +73,7 @@ def _multiclass(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> t
         "log_loss": losses @ shares,
         "accuracy": hits.sum(),
         "accuracy_baseline": actual.max(),
+        "normalised_entropy": losses @ shares / _entropy(actual) if np.count_nonzero(actual) > 1 else None,
         "macro_auc": np.mean(aucs) if aucs else None,
         "macro_precision": np.mean([_ratio(hits[k], claimed[k]) for k in met]),
         "macro_recall": np.mean([_ratio(hits[k], actual[k]) for k in met]),
@@ -99,9 +113,9 @@ def _areas(scores: np.ndarray, positive: np.ndarray, shares: np.ndarray) -> tupl
     return roc, slope @ (gained + (true_before - slope * before) * growth) / gained.sum()
 
 
-def _entropy(rate: float) -> float:
-    """The log loss of always predicting the rate."""
-    return -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
+def _entropy(shares: np.ndarray) -> float:
+    """The log loss of always predicting the classes' shares."""
+    return -shares[shares > 0] @ np.log(shares[shares > 0])
 
 
 def _ratio(part: float, whole: float) -> float:

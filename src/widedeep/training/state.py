@@ -55,6 +55,7 @@ class Dials(NamedTuple):
     constants: Constants
     optimizers: dict[str, Settings]
     seed: Any
+    averaged_from: Any  # the step that the averages count from
     dropout: Any
     layers_l2: Any
     gates_l1: Any
@@ -62,11 +63,13 @@ class Dials(NamedTuple):
     batch_norm_momentum: Any  # negative to follow the last quarter of the run
 
 
-def plan_and_dials(network: Network, spec: Spec) -> tuple[Plan, Dials]:
+def plan_and_dials(network: Network, spec: Spec, averaged_from: int = 0) -> tuple[Plan, Dials]:
     optimizers, deep = optimizers_of(spec), spec.deep
     momentum = -1 if deep.batch_norm_momentum is None else deep.batch_norm_momentum
     numbers = deep.dropout, deep.l2 or 0, deep.gates_l1 or 0, spec.embeddings.l2, momentum
     rules = tuple((group, optimizer.name) for group, optimizer in optimizers.items())
     plan = Plan(network.architecture, rules, bool(deep.dropout), bool(spec.embeddings.l2))
     settings = {group: settings_of(optimizer) for group, optimizer in optimizers.items()}
-    return plan, Dials(network.constants, settings, np.uint32(spec.training.seed), *map(np.float32, numbers))
+    return plan, Dials(
+        network.constants, settings, np.uint32(spec.training.seed), np.int32(averaged_from), *map(np.float32, numbers)
+    )

@@ -45,7 +45,7 @@ def train_step(plan: Plan, dials: Dials, state: State, examples: Examples) -> tu
         slots[name] = {slot: scatter(name, old[slot], new[slot]) for slot in old}
 
     # This share of the newest value makes an average of about the last quarter of the steps so far.
-    recent = 3 / (state.step + 3.0)
+    recent = 3 / (state.step - dials.averaged_from + 3.0)
     share = jnp.where(dials.batch_norm_momentum < 0, recent, 1 - dials.batch_norm_momentum)
     weights |= {name: weights[name] + share * (value - weights[name]) for name, value in statistics.items()}
     averages = {name: average + recent * (weights[name] - average) for name, average in state.averages.items()}

@@ -1,0 +1,1 @@
+"""What models do on rows: comparisons with intervals."""

@@ -1,0 +1,38 @@
+"""The dry run (Cheng et al. 2016, section 4.2): a saved model is loaded and asked as the server will ask it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widedeep.data.blocks import Block
+from widedeep.errors import InputError
+from widedeep.model import store
+from widedeep.model.answering import Answerer, RequestError
+from widedeep.model.results import scores_of
+from widedeep.model.scoring import Scorer
+
+ROWS = 24
+
+
+def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:
+    """The model as it loads, and what is wrong with it, if anything. `block` has rows that it can read."""
+    try:
+        scorer = Scorer(store.load(folder, for_scoring=True))
+        readings = scorer.trained.tables.own(scorer.encoder.readings)
+        block = block.take(np.linspace(0, block.rows - 1, min(ROWS, block.rows)).astype(int))
+        block = scorer.trained.tables.joined(Block(block.rows, block.columns), scorer.encoder.readings)
+        rows: list[dict[str, Any]] = [{} for _ in range(block.rows)]
+        for reading in sorted(readings, key=lambda reading: reading.stored.rpartition("/")[2].startswith("key")):
+            for row, cell in zip(rows, reading.cells(block[reading]).to_pylist(), strict=True):
+                row[reading.column] = cell.isoformat() if hasattr(cell, "isoformat") else cell
+        served = Answerer(scorer, limited=False).logits(rows)
+    except (InputError, RequestError) as error:
+        return None, f"The saved candidate can't be served: {error}"
+    if not np.isfinite(served).all():
+        return scorer, "The saved candidate gives scores that aren't finite."
+    if not np.allclose(
+        *(scores_of(scorer.label, each) for each in (served, scorer.logits(block))), 1e-3, 1e-3 * scorer.label.spread
+    ):
+        return scorer, "The saved candidate scores requests otherwise than it scores files."
+    return scorer, None

@@ -1,0 +1,183 @@
+"""Scores for the rows of a request, in a millisecond: few calls, and only shapes that are compiled already."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widedeep.data.blocks import Block, Reading, Side
+from widedeep.data.conventions import Conventions
+from widedeep.data.encoded import Encoded
+from widedeep.data.keys import Keys
+from widedeep.data.source import name_key
+from widedeep.data.sql import is_expression
+from widedeep.errors import InputError
+from widedeep.features.stacked import Categories, Numbers, Vocabularies, stack_of
+from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking
+from widedeep.model.scoring import Scorer
+from widedeep.network.inference import FixedShapes
+from widedeep.spec import Format
+
+
+class _Plan(NamedTuple):
+    """How requests with one set of fields are read: for the context, then for the rows."""
+
+    fields: tuple[Fields, Fields]
+    stacks: tuple[list[tuple[Reading, np.ndarray, Categories | Numbers]], ...]
+    absent: list[Reading]
+
+
+class Answerer:
+    def __init__(self, scorer: Scorer, limited: bool = True) -> None:
+        self.scorer, self._limited, encoder = scorer, limited, scorer.encoder
+        self.readings = scorer.trained.tables.own(encoder.readings)
+        self._stacked = {f: stack_of(f) for f in encoder.used if stack_of(f) and f.readings[0] in self.readings}
+        self._vocabularies = Vocabularies([feature for feature, stack in self._stacked.items() if stack == "learned"])
+        self._others = [feature for feature in encoder.used if feature not in self._stacked]
+        self._joined = list(dict.fromkeys(reading for feature in self._others for reading in feature.readings))
+        self._separate = {*scorer.trained.tables.own(self._joined)}
+        self._shapes = FixedShapes(scorer.network, encoder.layout)
+        self._convention = (
+            Conventions(Format(), scorer.trained.convention)
+            .of("")
+            ._replace(day_first=scorer.trained.convention.day_first)
+        )
+        self._plan = lru_cache(64)(self._plan)  # type: ignore[method-assign]
+
+        log = encoder.spec.log
+        self.time = encoder.clock.reading if encoder.clock and encoder.clock.reading in self.readings else None
+        self.of_item = []
+        """What a request may leave out, since the log showed it for each item."""
+        if scorer.trained.logbook.seen and scorer.label.task != "multiclass":
+            self.of_item = [r for r in scorer.pairing.of_item if name_key(r.column) != name_key(log.item or "")]
+            self._separate |= {scorer.pairing.item} if self.of_item else set()
+            self.readings += [scorer.pairing.item] * (bool(self.of_item) and scorer.pairing.item not in self.readings)
+
+    def warm(self) -> "Answerer":
+        """Compile every shape, and build every index."""
+        self._shapes.warm()
+        self.logits([{reading.column: None for reading in self.readings if reading != self.time}])
+        return self
+
+    def logits(self, rows: Sequence[Any], context: Row | None = None) -> np.ndarray:
+        """With a `context` the rows are candidates: it is encoded once for all, and they may be bare item ids."""
+        name, item = "rows" if context is None else "candidates", self.scorer.encoder.spec.log.item
+        if len(rows) > MAX_ROWS:
+            raise RequestError(
+                f"There are {len(rows):,} {name}, and the limit is {MAX_ROWS:,}. Send fewer at once.", 413
+            )
+        if not rows:
+            return np.zeros((0, self.scorer.label.outputs), np.float32)
+        if set(map(type, rows)) != {dict}:
+            rows = [{item: row} if item and name == "candidates" and type(row) in (str, int) else row for row in rows]
+            if odd := [k for k, row in enumerate(rows) if type(row) is not dict]:
+                bare = (
+                    "" if name == "rows" else ", or an item's id" if item else "; bare ids need a model with log.item"
+                )
+                raise RequestError(f"{name}[{odd[0]}] must be an object of fields{bare}.", 422, odd[0])
+        context, fields = context or {}, frozenset().union(*rows)
+        if not fields.isdisjoint(context):  # a candidate's own value comes first
+            shared = {key: context[key] for key in fields.intersection(context)}
+            rows = [shared | row for row in rows]
+        try:
+            encoded = self._encode(self._plan(frozenset(context), fields, name), context, rows, name)
+            return self._shapes.logits(encoded, any_size=not self._limited)
+        except InputError as error:
+            raise RequestError(str(error), 413 if "the limit" in str(error) else 422) from None
+
+    def _encode(self, plan: _Plan, context: Row, rows: Sequence[Row], name: str) -> Encoded:
+        places: tuple[Place, Place] = (lambda row: "context", lambda row: f"{name}[{row}]")
+        parts = list(zip(plan.fields, ([context], rows), places, strict=True))
+        parsed = [fields.parse(objects, place) for fields, objects, place in parts]
+        encoder, block = self.scorer.encoder, Block(len(rows), {})
+        if self._others or plan.absent:
+            shared, own = (
+                f.block(each, len(objects), self._separate) for (f, objects, _), each in zip(parts, parsed, strict=True)
+            )
+            block = self._completed(plan, shared, own, context, rows)
+        encoded = encoder.encode([block], features=self._others) if self._others else encoder.layout.blank(len(rows))
+        for (fields, objects, _), each, stacks in zip(parts, parsed, plan.stacks, strict=True):
+            for kind, positions, stack in stacks:
+                cells = each[kind].flat if isinstance(each[kind], Keys) else each[kind]
+                stack.put(cells.reshape(len(objects), len(fields.kinds[kind]))[:, positions], encoded)
+        for feature in self._stacked if plan.absent else ():
+            if feature.readings[0] in plan.absent:
+                cells = block[feature.readings[0]]
+                self._stack([feature]).put((cells.flat if isinstance(cells, Keys) else cells)[:, None], encoded)
+        return encoded
+
+    def _completed(self, plan: _Plan, shared: Block, own: Block, context: Row, rows: Sequence[Row]) -> Block:
+        """The two as one block, with what the request left out, and joined to the side tables."""
+        trained = self.scorer.trained
+        if self.time in plan.absent:
+            assert self.time
+            given = [context | row for row in rows]  # type: ignore[operator]
+            reader = self.scorer.reader(None, filtered=False)
+            if is_expression(self.time.column, list(reader.options.types)) and reader.gives(
+                (files := reader.files(given, ()))[0], self.time.column
+            ):
+                own.columns.update(next(reader.blocks(reader.queried(files, [self.time.column]), [self.time])).columns)
+            else:
+                shared.columns.update(self.scorer.now.columns)
+        block = Block(
+            own.rows,
+            own.columns,
+            sides=(Side(trained.tables.joined(shared, self._joined), np.zeros(own.rows, np.intp)),),
+        )
+        if remembered := [reading for reading in plan.absent if reading != self.time]:
+            block = trained.logbook.latest["item"].joined(block, remembered)
+        block = trained.tables.joined(block, self._joined)
+        for feature in self._others if self._limited else ():
+            if feature.parts and feature.listed:
+                lists = [
+                    keys
+                    for r in feature.readings
+                    if isinstance(keys := _own(r, shared, own), Keys) and keys.offsets is not None
+                ]
+                if (values := own.rows * prod(int(np.diff(keys.offsets).max()) for keys in lists)) > MAX_VALUES:
+                    raise RequestError(
+                        f"These lists give {feature.name!r} up to {values:,} values, and the limit is {MAX_VALUES:,}. Send fewer rows at once.",
+                        413,
+                    )
+        return block
+
+    def _plan(self, in_context: frozenset[str], in_rows: frozenset[str], name: str) -> _Plan:
+        keys: tuple[dict[Reading, str], dict[Reading, str]] = {}, {}
+        loose, absent = [{name_key(key): key for key in sorted(each)} for each in (in_context, in_rows)], []
+        for reading in self.readings:
+            column = reading.column
+            for side, exact in (1, in_rows), (0, in_context):
+                if column in exact or name_key(column) in loose[side]:
+                    keys[side][reading] = column if column in exact else loose[side][name_key(column)]
+                    break
+            else:
+                if reading != self.time and (name == "rows" or reading not in self.of_item):
+                    raise lacking("rows[0]" if name == "rows" else "The context, like candidates[0],", column, 0)
+                absent.append(reading)
+        context, rows = (Fields(each, self._convention, self._limited) for each in keys)
+        return _Plan((context, rows), (self._stacks(context), self._stacks(rows)), absent)
+
+    def _stacks(self, fields: Fields) -> list[tuple[Reading, np.ndarray, Categories | Numbers]]:
+        stacks = []
+        for kind, readings in fields.kinds.items():
+            members = defaultdict(list)
+            for feature, stack in self._stacked.items():
+                if feature.readings[0] in readings:
+                    members[stack].append(feature)
+            for features in members.values():
+                stacks.append(
+                    (kind, np.array([readings.index(f.readings[0]) for f in features]), self._stack(features))
+                )
+        return stacks
+
+    def _stack(self, features: list[Any]) -> Categories | Numbers:
+        if self._stacked[features[0]] in ("learned", "hashed"):
+            return Categories(self.scorer.encoder, features, self._vocabularies)
+        return Numbers(self.scorer.encoder, features)
+
+
+def _own(reading: Reading, *blocks: Block) -> Any:
+    return next((block.columns[reading] for block in blocks if reading in block.columns), None)

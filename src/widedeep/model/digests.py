@@ -1,0 +1,102 @@
+"""Which rows a model has taken in, so that none counts twice, and yet equal rows all count.
+
+With no time, a file is known whole, by its content in any order or format. With a time, each row
+leaves a stamp: its second, and a hash of its content. A row is known only in company: if all its file's
+rows of that second are known, or if all that are known of that second are delivered again.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from widedeep.data.hashing import group, mix
+from widedeep.data.rows import Rows
+from widedeep.data.tables import SideTables
+from widedeep.data.threads import in_parallel
+from widedeep.data.timeline import EARLIEST
+from widedeep.features.encoder import Encoder
+from widedeep.model.watching import row_hashes
+from widedeep.training.ranking import places_in_runs
+
+HASH_BITS = np.uint64(29)
+LEARNED, SINCE = "learned", "since"
+
+
+class Stamped(NamedTuple):
+    stamps: np.ndarray
+    """For each row. With no time, its file's digest."""
+    files: np.ndarray
+    repeated: np.ndarray
+    """The rows of files that were delivered twice at once."""
+    is_timed: bool
+
+    @classmethod
+    def of(cls, encoder: Encoder, tables: SideTables, events: str | None, rows: Rows) -> "Stamped":
+        """The rows of an event table, or of the log."""
+        if not rows:
+            return cls(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool), False)
+        readings = tables.own(encoder.event_readings(events) if events else encoder.log_readings())
+        hashes = in_parallel(lambda block: row_hashes(block, readings, encoder.label), rows.blocks, len(rows))
+        files = rows.column(lambda block: np.full(block.rows, block.file, np.int32))
+        digests = np.zeros(files.max() + 1, np.uint64)
+        np.add.at(digests, [block.file for block in rows.blocks], np.array([each.sum() for each in hashes]))
+        repeated = ~np.isin(np.arange(len(digests)), np.unique(digests, return_index=True)[1])[files]
+        if not encoder.clock:
+            return cls(digests[files], files, repeated, False)
+        stamps = _first_stamp(rows.column(encoder.clock.times)) | np.concatenate(hashes) >> np.uint64(64) - HASH_BITS
+        return cls(stamps, files, repeated, True)
+
+
+def _first_stamp(times: np.ndarray) -> np.ndarray:
+    return (np.floor(times) - EARLIEST).astype(np.uint64) << HASH_BITS
+
+
+def record_of(events: str | None) -> str:
+    """The name of the record of what history holds of an event table, or of the log."""
+    return f"events/{events}" if events else "log"
+
+
+@dataclass(frozen=True)
+class Digests:
+    records: dict[str, np.ndarray] = field(default_factory=dict)
+    """Sorted stamps: under `record_of` each table, under `LEARNED` those that were trained on, and under `SINCE`
+    the stamp before which all have expired."""
+
+    def unknown(self, record: str, rows: Stamped) -> np.ndarray:
+        known = self._get(record)
+        if not rows.is_timed:
+            return ~rows.repeated & ~np.isin(rows.stamps, known)
+        new = ~rows.repeated & (rows.stamps >= self._get(SINCE).max(initial=0))
+        (doubtful,) = np.nonzero(new & (self.held_at(record, rows) > 0))
+        stamps, files = rows.stamps[doubtful], rows.files[doubtful]
+        copies = known.searchsorted(stamps, "right") - known.searchsorted(stamps)
+        in_file, in_all = (_occurrence(each) < copies for each in (mix(files, stamps), stamps))
+        parts, seconds = group(mix(files, stamps >> HASH_BITS))[1], group(stamps >> HASH_BITS)[1]
+        all_again = np.bincount(seconds, in_all)[seconds] == self.held_at(record, rows)[doubtful]
+        new[doubtful] = ~np.where(all_again, in_all, (np.bincount(parts, ~in_file) == 0)[parts])
+        return new
+
+    def held_at(self, record: str, rows: Stamped) -> np.ndarray:
+        """How many rows are known of each row's second."""
+        known, seconds = self._get(record) >> HASH_BITS, rows.stamps >> HASH_BITS
+        return known.searchsorted(seconds, "right") - known.searchsorted(seconds)
+
+    def adding(self, record: str, rows: Stamped, chosen: np.ndarray | slice = slice(None)) -> "Digests":
+        stamps = rows.stamps[chosen] if rows.is_timed else group(rows.stamps[chosen])[0]
+        return Digests(self.records | {record: np.sort(np.concatenate([self._get(record), stamps]))})
+
+    def expired(self, horizon: int) -> "Digests":
+        """Rows from before the horizon count as known from now on."""
+        since = np.maximum(_first_stamp(np.array([horizon])), self._get(SINCE).max(initial=0))
+        return Digests({name: stamps[stamps >= since] for name, stamps in self.records.items()} | {SINCE: since})
+
+    def _get(self, record: str) -> np.ndarray:
+        return self.records.get(record, np.zeros(0, np.uint64))
+
+
+def _occurrence(values: np.ndarray) -> np.ndarray:
+    """How many equal values come before each."""
+    order, places = np.argsort(values, kind="stable"), np.zeros(len(values), int)
+    places[order] = places_in_runs(values[order])
+    return places

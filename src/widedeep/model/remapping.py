@@ -1,0 +1,55 @@
+"""Weights carried from one model to another by feature name and key. Warm starts, expiry and export all do this."""
+
+from collections.abc import Container
+
+import numpy as np
+
+from widedeep.features.discrete import Discrete
+from widedeep.features.encoder import Encoder
+from widedeep.features.keyed import Keyed
+from widedeep.network.architecture import Weights
+
+
+class Remapping:
+    def __init__(self, old: Encoder, new: Encoder, features: Container[str]) -> None:
+        """`features` are those that mean the same in both."""
+        self._features = features
+        self.ids = {
+            name: was.find(feature.state["keys"])
+            for name, feature in new.features.items()
+            if name in features and isinstance(was := old.features[name], Keyed) and "keys" in was.state
+        }
+        """For each vocabulary, the old id of each new one, or -1."""
+        self._owners = {name: each.owner.name for name, each in new.features.items() if isinstance(each, Discrete)}
+
+    def carry(self, old: Weights, new: Weights, as_unknown: bool = True) -> set[str]:
+        """Write `old`'s arrays into `new`'s views, where they fit, and return those names. Both are `by_name`.
+
+        On the deep half a new id starts `as_unknown`, which is how it was scored until now.
+        """
+        carried = set()
+        for name, view in new.items():
+            half, _, rest = name.partition("/")
+            feature, _, part = (rest, "", "") if half == "gates" else rest.rpartition("/")
+            if name not in old or (
+                half in ("wide", "embeddings", "first_layer", "gates") and feature not in self._features
+            ):
+                continue
+            source, ids = old[name], self.ids.get(self._owners.get(feature, ""))
+            if ids is not None and (half, part) in [
+                ("wide", "ids"),
+                ("embeddings", "embedding"),
+                ("first_layer", "indicator"),
+            ]:
+                if source.shape[1:] != view.shape[1:]:
+                    continue
+                unknown = len(source) - 1
+                if len(view) > len(ids):
+                    ids = np.append(np.where(ids < 0, unknown if as_unknown else -1, ids), unknown)
+                view[ids >= 0] = source[ids[ids >= 0]]
+            elif source.shape == view.shape:
+                view[:] = source
+            else:
+                continue
+            carried.add(name)
+        return carried

@@ -1,0 +1,117 @@
+"""From the objects of a JSON request to parsed columns.
+
+The parsers are the ones that files go through. They are called once for all the columns of a kind.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from widedeep.data.blocks import AsKeys, AsNumbers, Block, Reading
+from widedeep.data.cells import CellError, plain
+from widedeep.data.conventions import Convention
+from widedeep.data.keys import Keys
+from widedeep.errors import listing
+
+MAX_ROWS, MAX_LIST_LENGTH, MAX_VALUES = 10_000, 1_000, 2_000_000
+
+Row = Mapping[str, Any]
+Place = Callable[[int], str]
+
+
+class RequestError(Exception):
+    """A request that can't be answered. `row` counts from 0."""
+
+    def __init__(self, message: str, status: int = 422, row: int | None = None, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.row, self.field = status, row, field
+
+
+class Fields:
+    """Parses these readings, each given with the key that it has in the objects."""
+
+    def __init__(self, keys: Mapping[Reading, str], convention: Convention, limited: bool) -> None:
+        self.keys, self._convention, self._limited = keys, convention, limited
+        self.kinds: dict[Reading, list[Reading]] = defaultdict(list)
+        """Readings that can be parsed together, under one that stands for them all."""
+        for reading in keys:
+            together = type(reading) is AsNumbers or (type(reading) is AsKeys and not reading.separator)
+            self.kinds[replace(reading, column="") if together else reading].append(reading)
+        self._getters = {kind: itemgetter(*map(keys.__getitem__, readings)) for kind, readings in self.kinds.items()}
+
+    def parse(self, rows: Sequence[Row], place: Place) -> dict[Reading, Any]:
+        """For each of `kinds`, its cells row by row."""
+        parsed = {}
+        for kind, readings in self.kinds.items():
+            try:
+                cells = list(map(self._getters[kind], rows))
+            except KeyError as error:
+                row, field = next(k for k, each in enumerate(rows) if error.args[0] not in each), error.args[0]
+                raise lacking(place(row), field, row) from None
+            cells = list(chain.from_iterable(cells)) if len(readings) > 1 else cells
+            try:
+                parsed[kind] = kind.parse(self._array(cells, kind), self._convention)
+            except CellError as error:
+                row, column = divmod(error.row, len(readings))
+                cell, field = cells[error.row], self.keys[readings[column]]
+                shown = "null" if cell is None else listing([cell if isinstance(cell, str) else str(cell)[:60]])
+                raise RequestError(f"{place(row)}, field {field!r}: {shown} {error.problem}", 422, row, field) from None
+            if self._limited and isinstance(keys := parsed[kind], Keys) and keys.offsets is not None:
+                if (lengths := np.diff(keys.offsets)).max() > MAX_LIST_LENGTH:
+                    row, field = int(lengths.argmax()), self.keys[kind]
+                    message = f"{place(row)}, field {field!r}: the list has {lengths[row]:,} items, and the limit is {MAX_LIST_LENGTH:,}."
+                    raise RequestError(message, 413, row, field)
+        return parsed
+
+    def block(self, parsed: dict[Reading, Any], rows: int, readings: Container[Reading]) -> Block:
+        """Those of these readings that it parses, as separate columns."""
+        columns = {}
+        for kind, members in self.kinds.items():
+            for position, reading in enumerate(members):
+                if reading in readings:
+                    cells, every = parsed[kind], slice(position, None, len(members))
+                    if isinstance(cells, Keys) and len(members) > 1:
+                        columns[reading] = Keys(np.arange(rows), cells.distinct[cells.codes[every]])
+                    else:
+                        columns[reading] = cells if len(members) == 1 else cells[every]
+        return Block(rows, columns)
+
+    def _array(self, cells: list[Any], kind: Reading) -> pa.Array:
+        try:
+            return pa.array(cells, pa.float64() if type(kind) is AsNumbers else pa.string())
+        except (pa.ArrowException, OverflowError):  # other types, or several
+            pass
+        if not getattr(kind, "separator", None) or not any(isinstance(cell, list) for cell in cells):
+            return pa.array([_text(cell, row) for row, cell in enumerate(cells)], pa.string())
+        split = [
+            cell if isinstance(cell, list) else (_text(cell, row) or "").split(kind.separator)
+            for row, cell in enumerate(cells)
+        ]  # type: ignore[attr-defined]
+        return plain(
+            pa.array([[_text(item, row) for item in items] for row, items in enumerate(split)], pa.list_(pa.string()))
+        )
+
+
+def _text(cell: Any, row: int) -> str | None:
+    kind = type(cell)
+    if kind is str or cell is None:
+        return cell
+    if kind is list or kind is dict:
+        raise CellError(row, "isn't one value. Send text, a number, true, false or null.")
+    if kind is float and cell != cell:
+        return None
+    if kind is float and cell % 1 == 0:
+        if abs(cell) > 2**53:
+            return repr(cell)
+        return str(int(cell))
+    return str(cell).lower() if kind is bool else str(cell)
+
+
+def lacking(place: str, field: str, row: int) -> RequestError:
+    return RequestError(f"{place} has no field {field!r}. Add it; null stands for a missing value.", 422, row, field)
