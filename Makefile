@@ -35,3 +35,6 @@ $(BIN)/pip:
 
 .venv-trees:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet catboost lightgbm pandas pyarrow scikit-learn || { rm -rf $@; false; }
+
+.venv-torch:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet torch==2.13.0 fastapi 'uvicorn[standard]' numpy pyarrow safetensors || { rm -rf $@; false; }

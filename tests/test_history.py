@@ -179,6 +179,16 @@ def test_a_file_is_taken_in_once_and_its_equal_rows_all_count(tmp_path):
     assert model.history([{"user": "cy", "item": "a"}])["of_user/events"].to_pylist() == [3]
 
 
+def test_rows_that_a_split_or_a_cut_left_out_are_taken_in_later(tmp_path):
+    log = random_log(0).assign(time=lambda log: log.time // 86_400)
+    whole = trained(log, searches(0)).history(log[["user", "item"]])["of_user/events"]
+    for number, shard in enumerate([log[:70], log[70:130]]):
+        shard.to_csv(tmp_path / f"{number}.csv", index=False)
+    for model in trained(log, searches(0), **{"split.latest": 0.3}), trained(tmp_path, searches(0)):
+        assert model.update(log)["events"] > 0 and model.update(log)["events"] == 0
+        assert_array_equal(model.history(log[["user", "item"]])["of_user/events"], whole)
+
+
 def test_a_failed_update_changes_nothing():
     log = random_log(0)
     model = trained(log, searches(0))

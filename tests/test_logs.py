@@ -93,7 +93,12 @@ def test_times_in_a_zone(cell):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [([500_000], "name the unit"), ([1651334400, 0, 1651334401], "row 2.*differs"), ([20220231], "isn't a date")],
+    [
+        ([500_000], "name the unit"),
+        ([1651334400, 0, 1651334401], "row 2.*differs"),
+        ([20220231], "isn't a date"),
+        ([2024032213], "strptime"),
+    ],
 )
 def test_doubtful_times(cells, message):
     with pytest.raises(InputError, match=message):
@@ -179,6 +184,41 @@ def test_a_column_is_feedback_unless_named_or_shown_to_describe_a_party(tables):
     assert roles(feedback=["seconds", "Bought"])[:2] == (described | {"page"}, {"seconds", "bought"})
     with pytest.raises(InputError, match="'seconds', which is feedback"):
         train(flat, {"label": "clicked", "log": {"feedback": "seconds"}, "features": {"seconds": {"kind": "number"}}})
+
+
+def test_nothing_outside_the_stated_context_is_read_of_a_row(tables):
+    spec = {"label": "clicked", "log": ROLES | {"context": "page"}, "split": {"test_days": 1}}
+    features = {"page": {"kind": "category"}, "past": {"kind": "recent", "of": "seconds"}}
+    features["queries"] = {"kind": "recent", "of": "query", "events": "searches"}
+    searches = tables["wishes"].rename(columns={"at": "time", "item": "query"})
+    model = train(
+        tables["log"], spec | {"features": features, "events": {"searches": {}}}, events={"searches": searches}
+    )
+    assert model.summary.test["auc"] < 0.75
+    seen = model.history(tables["today"][["user", "page", "time"]])
+    assert seen["past/values"].map(len).max() == 30 and seen["queries/values"].map(len).max() > 3
+    with pytest.raises(InputError, match=r"'seconds', which isn't in log.context"):
+        train(tables["log"], spec | {"features": {"seconds": {"kind": "number"}}})
+    with pytest.raises(InputError, match=r"'bought', which isn't in log.context"):
+        train(tables["log"], spec | {"tables": {"t": {"key": "bought"}}}, tables={"t": {"bought": [0, 1], "x": [2, 3]}})
+
+
+def test_a_price_that_moves_still_goes_with_the_item(tables):
+    flat = tables["log"].merge(tables["items"])
+    flat["price"] *= np.random.default_rng(0).uniform(0.8, 1.2, len(flat))
+    spec = {"label": "clicked", "log": ROLES | {"context": ["price", "page"]}, "search": {"crosses": 0}}
+    assert widedeep.init(flat, spec=spec, verbose=False).log.item_columns == ("price",)
+
+
+def test_times_that_would_leak_or_empty_the_history(tables):
+    dated = tables | {"wishes": tables["wishes"].assign(at=lambda wishes: wishes["at"].dt.normalize())}
+    with pytest.raises(InputError, match="dates but no times"):
+        train_shop(dated, **{"log.period": "hour"})
+    model = train(tables["today"], {"label": "clicked", "log": ROLES})
+    assert "in one day" in model.summary.warnings[0]
+    for time, message in ("2042-03-11", "jumps from 2024-03-10 to 2042-03-11"), (13, "Write them as before"):
+        with pytest.raises(InputError, match=message):
+            model.update(tables["today"][:1].assign(time=time))
 
 
 def test_history_finds_what_the_ids_alone_cannot(tables):

@@ -35,7 +35,8 @@ def train(
 ) -> None:
     """Train a model and save it."""
     with reporting(as_json):
-        given = o.overrides(task, positive, categorical, drop, seed, settings) | {"warm_start": warm_start}
+        given = o.overrides(task, positive, categorical, drop, seed, settings)
+        given["warm_start"] = warm_start
         summary = widedeep.train(
             data or None, label, spec, valid=valid or None, test=test or None, out=out, **given
         ).summary

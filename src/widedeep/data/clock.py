@@ -11,9 +11,11 @@ from widedeep.data.cells import refuse
 from widedeep.data.conventions import Convention
 from widedeep.data.times import DAY
 from widedeep.data.zones import from_local, to_local
+from widedeep.errors import InputError
 from widedeep.spec import Log
 
 PERIODS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
+LONGEST_PAUSE = 180
 FIRST_CALENDAR_DAY = 3653
 """1980. An earlier day is taken to be a log's own day number, when it is shown."""
 
@@ -60,11 +62,29 @@ class Clock:
         return midnights + ((times - midnights) // length).astype(np.int64) * length
 
     def after(self, time: float) -> float:
-        """The first moment from which an event at this time is seen."""
+        """The same point of the next period, which sees an event at this time. Its hour is one that the log has."""
         times = np.array([time])
         if self.log.period == "day":
-            return float(self.midnights(self.days(times) + 1)[0])
-        return float(self.periods(times)[0] + PERIODS[self.log.period])
+            return float(from_local(to_local(times, self.log.time_zone) + DAY, self.log.time_zone)[0])
+        return time + PERIODS[self.log.period]
+
+    def check_span(self, times: np.ndarray, last_known: float | None = None) -> None:
+        """A stray time far ahead would become the present, and leave every window empty."""
+        days, counts = np.unique(self.days(times), return_counts=True)
+        (known,) = days[:1] if last_known is None else self.days(np.array([last_known]))
+        if (days[0] < FIRST_CALENDAR_DAY) != (known < FIRST_CALENDAR_DAY):
+            raise InputError(
+                f"These times begin on {day_name(days[0])}, and the model's end on {day_name(known)}. "
+                "Write them as before."
+            )
+        later, from_here = np.append(known, days[days > known]), counts[days > known][::-1].cumsum()[::-1]
+        few = max(0.001 * len(times), 0 if last_known is None else 20)
+        if (stray := np.flatnonzero((np.diff(later) > LONGEST_PAUSE) & (from_here <= few))).size:
+            before, after = later[stray[0] : stray[0] + 2]
+            raise InputError(
+                f"Column {self.log.time!r} jumps from {day_name(before)} to {day_name(after)} for only "
+                f"{from_here[stray[0]]:,} rows. Correct their times, or remove them."
+            )
 
 
 def day_name(day: int) -> str:

@@ -25,7 +25,7 @@ class Reader:
         renames = self.options.rename if isinstance(self.options, Events) else {}
         sources = open_sources(data, self.options, [*hints, *self.options.types, *renames], optional)
         for source in sources:
-            source.rename(renames)
+            source.rename({old: new for old, new in renames.items() if source.has(old) or not source.has(new)})
         return sources
 
     def gives(self, source: Source, column: str) -> bool:

@@ -71,4 +71,4 @@ class Rows:
         return mix(mix(seed, np.array([int.from_bytes(purpose.encode())])), np.arange(len(self)))
 
     def _by_block(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, np.cumsum([block.rows for block in self.blocks])[:-1])
+        return np.split(values, np.cumsum([block.rows for block in self.blocks], dtype=int))[:-1]

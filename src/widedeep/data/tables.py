@@ -66,6 +66,9 @@ class Table:
             self._parsed |= self._columns(unparsed, pa.concat_tables([self.cells, empty]))
         return Block(len(self) + 1, {reading: self._parsed[reading] for reading in readings})
 
+    def column(self, reading: Reading) -> Any:
+        return self._columns([reading], self.cells)[reading]
+
     @staticmethod
     def _columns(readings: Iterable[Reading], cells: pa.Table) -> dict[Reading, Any]:
         return {reading: reading.parse(plain(cells[reading.stored]), Convention()) for reading in readings}

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.cells import cast, distinct_text, is_missing_word, refuse
+from widedeep.data.cells import CellError, cast, distinct_text, is_missing_word, refuse
 from widedeep.data.numbers import plain_numbers
 from widedeep.data.zones import from_local
 
@@ -21,6 +21,7 @@ DAY = 86_400
 UNITS = {"day": DAY, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _SIZES = {"day": (0, 1e5), "date": (1e7, 3e7), **{u: (1e8 / UNITS[u], 5e9 / UNITS[u]) for u in ("s", "ms", "us", "ns")}}
 """The numbers that each unit is taken for: day numbers, `20220501`, and epoch times from 1973 to 2128."""
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d){0,2}")
 _CELL = (
     r"^(?P<date>.*?)(?:(?:^|[t\s,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"\s*(?P<half>[ap]m)?\s*(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
@@ -78,12 +79,19 @@ def _from_numbers(numbers: np.ndarray, zone: str, unit: str | None) -> np.ndarra
     present = ~np.isnan(numbers)
     refuse(np.isinf(numbers), "isn't a time. Correct the cell.")
     if unit is None and present.any():
+        if all(_COMPACT.fullmatch(f"{number:.0f}") for number in numbers[present][:: present.sum() // 100 + 1]):
+            raise CellError(
+                int(present.argmax()),
+                "looks like a date run together with its hour. Read it with SQL, as in log.time = "
+                "\"strptime(hour::BIGINT::VARCHAR, '%Y%m%d%H')\", or set log.time_unit if it is an epoch time.",
+            )
         unit = unit_of(numbers[present])
         low, high = _SIZES.get(unit or "", (0, 0))
         refuse(
             present & ~((low <= numbers) & (numbers < high)),
             "has a size that doesn't show what it counts, or that differs from its column's other times. "
-            'Correct it, or name the unit, as in --set log.time_unit=s ("day", "s", "ms", "us" or "ns").',
+            'Correct it, or name the unit, as in --set log.time_unit=s ("day", "s", "ms", "us" or "ns"), '
+            "or compute it with SQL.",
         )
     if unit == "date":
         dates, codes = np.unique(numbers, return_inverse=True)

@@ -74,6 +74,9 @@ class Ageing(NamedTuple):
 class Feature(ABC, Generic[OptionsT]):
     """All that a feature learns is in `state` and `spellings`, which are saved with the model."""
 
+    only_remembered = False
+    """True of a part that is read only of past events, to be listed: it may be feedback."""
+
     def __init__(self, name: str, options: OptionsT, parts: Sequence["Feature"], clock: Clock) -> None:
         self.name, self.options, self.parts, self.clock = name, options, parts, clock
         self.state: dict[str, np.ndarray] = {}

@@ -31,7 +31,7 @@ class Category(Keyed[spec.Category]):
 
     @staticmethod
     def lending_to(borrower: Feature, part: Feature) -> "Category":
-        if not isinstance(part, Category) or not (part.options.wide or part.options.deep != "none"):
+        if not isinstance(part, Category) or not (part.learns_vocabulary or part.options.hash_buckets or part.parts):
             raise InputError(
                 f"Feature {borrower.name!r} takes its ids from {part.name!r}, which has none. Name a category that "
                 "is on the wide half or the deep."

@@ -47,7 +47,7 @@ class Encoder:
         self.features: dict[str, Feature] = {}
         """Parts come before the features that are made of them."""
         for name in spec.features:
-            self._build(name)
+            self._build(name).only_remembered = name in spec.only_remembered
 
     def _build(self, name: str) -> Feature:
         if name not in self.features:
@@ -60,7 +60,8 @@ class Encoder:
 
     @property
     def readings(self) -> list[Reading]:
-        return list(dict.fromkeys(reading for feature in self.features.values() for reading in feature.readings))
+        features = (feature for feature in self.features.values() if not feature.only_remembered)
+        return list(dict.fromkeys(reading for feature in features for reading in feature.readings))
 
     def remembering(self, events: str | None) -> list[Remembering]:
         """The features that keep a history of this event table, or of the log."""
@@ -97,7 +98,8 @@ class Encoder:
                 feature.fit(learned_from[feature.options.events], self.label)
                 feature.remember(events[feature.options.events].blocks, self.label)
             else:
-                feature.fit(rows, self.label)
+                table = self.spec.only_remembered.get(feature.name)
+                feature.fit(learned_from[table] if table else rows, self.label)
 
         for wave in _waves([self.features[name] for name in names or self.features]):
             in_parallel(fit, wave, len(rows))
@@ -135,7 +137,8 @@ class Encoder:
         def grow(feature: Feature) -> None:
             if isinstance(feature, Remembering) and events:
                 feature.remember(events.blocks, self.label)
-            feature.grow(rows, ageing)
+            if not self.spec.only_remembered.get(feature.name):  # another table's values aren't in these rows
+                feature.grow(rows, ageing)
 
         kept = [self.features[name].like(old.features[name]) for name in self.fitting(old)]
         if rows:  # a feature's keys don't depend on what its parts have taken in, so the order is free

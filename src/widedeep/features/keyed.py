@@ -62,7 +62,9 @@ class Keyed(Discrete[OptionsT]):
 
     @property
     def learns_vocabulary(self) -> bool:
-        return not self.options.hash_buckets and (self.options.wide or self.options.deep != "none")
+        return not self.options.hash_buckets and (
+            self.options.wide or self.options.deep != "none" or self.only_remembered
+        )
 
     def grow(self, rows: Rows, ageing: Ageing) -> None:
         """Values under the floor are counted on, in `tracked`, so that one which grows slowly earns its id."""

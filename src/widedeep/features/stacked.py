@@ -76,10 +76,10 @@ class Numbers(Number):
     def __init__(self, encoder: Encoder, features: Sequence[Number]) -> None:
         super().__init__("", features[0].options, (), encoder.clock)
         self.state = {key: np.stack([each.state[key] for each in features], -1) for key in features[0].state}
-        self._indicated, self.state["indicate"] = np.flatnonzero(self.state["indicate"]), np.array(True)
+        self._indicated, self.state["indicate"] = np.flatnonzero(self.state["indicate"]).tolist(), np.array(True)
         places = encoder.layout.places
         self._values = np.array([places[f"{each.name}/value"].column for each in features])
-        self._missing = np.array([places[f"{features[k].name}/missing"].column for k in self._indicated], int)
+        self._missing = np.array([places[f"{features[k].name}/missing"].column for k in self._indicated], np.intp)
 
     def numbers(self, block: Block) -> np.ndarray:
         return block.columns[_ALL]

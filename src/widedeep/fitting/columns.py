@@ -14,7 +14,7 @@ from widedeep.data.times import DAY, date_part
 from widedeep.errors import InputError, listing, suggestion
 from widedeep.features.label import NOT_A_CLASS, classes_of
 from widedeep.fitting.profile import Profile
-from widedeep.spec import Buckets, Category, Match, Number, Recent, Spec, Tally, Task, revise
+from widedeep.spec import Buckets, Category, Match, Number, Spec, Tally, Task, revise
 
 FEW_VALUES = 24
 """A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
@@ -68,8 +68,10 @@ def complete_features(spec: Spec, profiles: dict[str, Profile]) -> dict[str, Any
     features: dict[str, Any] = dict(spec.features)
     parties = {name_key(column) for column in (spec.log.user, spec.log.item) if column}
     for feature in spec.features.values():  # these take their ids from a part, so it must have some
-        if (lender := feature.of if isinstance(feature, Recent) else getattr(feature, "shares", None)) in profiles:
+        if (lender := getattr(feature, "shares", None)) in profiles:
             features.setdefault(lender, Category())
+    for name in spec.only_remembered:
+        features.setdefault(name, Category(wide=False, deep="none"))
     for feature in spec.features.values():
         exact_case = False if getattr(feature, "hash_buckets", None) else None
         for part in feature.parts:

@@ -68,6 +68,8 @@ def receive(parent: Trained, spec: Spec, inputs: Inputs) -> Delivery:
             raise InputError(f"The model lacks columns of the table {name!r} that are needed now. Give its `data`.")
     loader.usual = parent.convention
     log = as_logged(loader.log(files, may_be_empty=True), spec, label) if files else Rows((), Scratch())
+    if log and encoder.clock:
+        encoder.clock.check_span(log.column(encoder.clock.times), parent.logbook.last_time)
     events: dict[str | None, Rows] = {None: log}
     events |= {name: loader.events(name) for name in inputs.events if encoder.remembering(name)}
 

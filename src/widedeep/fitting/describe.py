@@ -31,6 +31,8 @@ def describe(prepared: Prepared) -> list[str]:
         groups["Feedback, for history only (name any that is known beforehand in log.context)"] = dict.fromkeys(
             feedback
         )
+    if spec.log.item_columns:
+        groups["Columns that go with the item"] = dict.fromkeys(spec.log.item_columns)
     for column, reason in prepared.left_out.items():
         groups["Left out"][f"{column} ({reason})"] = None
     for title, names in groups.items():
@@ -68,7 +70,7 @@ def _times(prepared: Prepared) -> list[str]:
 def _group(feature: FeatureOptions, spec: Spec) -> str:
     if isinstance(feature, Category):
         if not feature.wide and feature.deep == "none":
-            return "Only in crosses"
+            return "Only in crosses and history"
         if isinstance(spec.features.get(feature.column or ""), Number):
             return "Numbers that are ids too"
         return "Lists" if feature.separator else "Categories"

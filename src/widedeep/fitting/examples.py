@@ -16,7 +16,7 @@ from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label, class_numbers, class_text
 from widedeep.model.pairs import Pairing
-from widedeep.spec import Spec, build_spec
+from widedeep.spec import Spec
 
 EVEN_SHARE = 0.25
 """The share of sampled negatives that are drawn evenly from the catalogue."""
@@ -25,9 +25,10 @@ EVEN_SHARE = 0.25
 class Catalogue:
     """The items that negatives are drawn from: mostly by popularity, since those are the ones that vie for the top."""
 
-    def __init__(self, pairing: Pairing, items: Block, positives: Rows) -> None:
+    def __init__(self, pairing: Pairing, items: Block, popular: np.ndarray) -> None:
+        """`popular` has an item's key for each time that it was chosen."""
         self.pairing, self.items, self._index = pairing, items, KeyIndex(items[pairing.item].flat)
-        counts = np.bincount(positives.column(self._find) + 1, minlength=items.rows + 1)[1:] + 1e-9
+        counts = np.bincount(self._index.find(popular) + 1, minlength=items.rows + 1)[1:] + 1e-9
         self._chances = EVEN_SHARE / items.rows + (1 - EVEN_SHARE) * counts / counts.sum()
 
     def draw(self, random: np.random.Generator, size: int) -> Side:
@@ -49,26 +50,17 @@ class Sampler:
     catalogue: Catalogue | None = None
 
     @classmethod
-    def of(
-        cls,
-        encoder: Encoder,
-        tables: SideTables,
-        rows: Rows,
-        logged: Table | None = None,
-        ids: pa.Array | None = None,
-        seed: int | None = None,
-    ) -> "Sampler":
-        """Popularity is that in `rows`. `logged` has the log's items, and `ids` overrules the catalogue."""
-        spec, label = encoder.spec if seed is None else build_spec(encoder.spec, {"training.seed": seed}), encoder.label
+    def of(cls, encoder: Encoder, tables: SideTables, rows: Rows, logged: Table | None = None) -> "Sampler":
+        """Popularity is that in `rows`. `logged` has the log's items, if it has more than those rows do."""
+        spec, label = encoder.spec, encoder.label
         if not (spec.negatives.sampled and rows):
             return cls(spec, label)
         pairing = Pairing(spec, tables, encoder.readings)
         logged = logged or Table.latest(rows.blocks, pairing.item.column, pairing.of_item, encoder.clock)
-        if len(ids := pairing.catalogue(logged) if ids is None else ids) < 2:
+        if len(ids := pairing.catalogue(logged)) < 2:
             raise InputError(f"The catalogue has {len(ids)} items, so there are no negatives to draw. Check log.item.")
-        if not (positives := rows.where(rows.column(label.positive))):
-            raise InputError(f"No row has a positive label {label.column!r}, so there is nothing to rank for.")
-        return cls(spec, label, Catalogue(pairing, pairing.items(ids, logged), positives))
+        popular = rows.keys(pairing.item.column)[rows.column(label.positive)]
+        return cls(spec, label, Catalogue(pairing, pairing.items(ids, logged), popular))
 
     def offsets(self, block: Block) -> np.ndarray:
         return self.catalogue.offsets(block) if self.catalogue else np.zeros(block.rows)
@@ -78,6 +70,8 @@ class Sampler:
         negatives, seed = self.spec.negatives, self.spec.training.seed
         if negatives.sampled:
             positives = rows.where(rows.column(self.label.positive))
+            if not positives:
+                raise InputError(f"None of {len(rows):,} rows has a positive label, so there is nothing to rank for.")
             return Rows(self._with_negatives(positives, np.random.default_rng([seed, 2, draw])), Scratch())
         if negatives.keep == 1:
             return rows

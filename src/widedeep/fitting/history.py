@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from widedeep.data.clock import Clock
+from widedeep.data.blocks import AsKeys
+from widedeep.data.clock import Clock, day_name
 from widedeep.data.rows import Rows
 from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
 from widedeep.data.times import date_part
 from widedeep.data.zones import to_local
+from widedeep.errors import InputError
+from widedeep.features.encoder import Encoder, Events
 from widedeep.fitting.columns import Proposal, number_for
 from widedeep.fitting.profile import Profile
 from widedeep.fitting.survey import Survey
@@ -94,6 +97,33 @@ def actions_in(columns: dict[str, Profile], proposal: Proposal) -> tuple[str, ..
             del actions[before:]
             proposal.left_out[name] = "feedback that isn't tallied"
     return tuple(actions)
+
+
+def history_warnings(encoder: Encoder, log: Rows, events: Events) -> list[str]:
+    """Signs that history will be empty. Times that would leak the future are refused."""
+    spec, clock, warnings = encoder.spec, encoder.clock, []
+    if not clock:
+        return []
+    clock.check_span(times := log.column(clock.times))
+    if encoder.remembering(None) and not np.ptp(clock.periods(times)):
+        warnings.append(
+            f"The whole log is in one {spec.log.period}, on {day_name(clock.days(times[:1])[0])}, so no row sees any "
+            "history. Check the times, or choose a finer log.period."
+        )
+    for name in spec.events:
+        if not (rows := events.get(name)):
+            warnings.append(f"No feature reads the events {name!r}. Check that `rename` gives them the log's keys.")
+            continue
+        theirs = rows.column(clock.times)
+        if spec.log.period != "day" and len(theirs) >= 20 and (clock.midnights(clock.days(theirs)) == theirs).all():
+            raise InputError(
+                f"The events {name!r} have dates but no times, so with log.period = {spec.log.period!r} a row would "
+                'see what happened later that day. Give them times, or use the period "day".'
+            )
+        for key in filter(None, (spec.log.user, spec.log.item)):
+            if AsKeys(key) in rows.blocks[0] and not np.isin(rows.sample.keys(key), log.sample.keys(key)).any():
+                warnings.append(f"No {key!r} of the events {name!r} is in the log. Check that they are written alike.")
+    return warnings
 
 
 def windows_for(spec: Spec, log: Rows, rows: Rows) -> tuple[int, ...]:

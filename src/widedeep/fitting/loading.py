@@ -15,10 +15,10 @@ from widedeep.data.tables import SideTables, Table
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
-from widedeep.fitting.survey import Inputs, no_rows
+from widedeep.fitting.survey import Inputs, no_rows, options_in
 from widedeep.spec import Queried, Spec, build_spec
 
-LEAST_JOINED = 0.02
+LEAST_JOINED = 0.5
 
 
 class Loader:
@@ -30,14 +30,15 @@ class Loader:
         held = {name: table for name, table in (kept.tables if kept else {}).items() if name in spec.tables}
         self.tables, readings = SideTables(spec.tables, held), [r for each in encoders for r in each.all_readings]
         for name, data in inputs.tables.items():
-            self.tables = self.tables.with_table(name, data, spec.tables[name], readings)
+            with options_in(f"tables.{name}"):
+                self.tables = self.tables.with_table(name, data, spec.tables[name], readings)
 
     def log(self, files: Sequence[Source], may_be_empty: bool = False) -> Rows:
         reader, readings = self._reader(self._spec.data), [r for each in self._encoders for r in each.log_readings()]
         sources = reader.queried(files, [reading.column for reading in self.tables.own(readings)])
         rows = self._read(reader, sources, readings, may_be_empty)
         for name, needed in self.tables.needs(readings).items():
-            if name in self._inputs.tables and needed and rows:
+            if name and name in self._inputs.tables and needed and rows:
                 self._check_join(name, self.tables.tables[name], rows.sample)
         return rows
 
@@ -50,7 +51,8 @@ class Loader:
     def events(self, name: str) -> Rows:
         reader = self._reader(self._spec.events[name])
         readings = [r for each in self._encoders if name in each.spec.events for r in each.event_readings(name)]
-        return self._read(reader, reader.open(self._inputs.events[name], readings), readings)
+        with options_in(f"events.{name}"):
+            return self._read(reader, reader.open(self._inputs.events[name], readings), readings)
 
     def _reader(self, options: Queried) -> Reader:
         return Reader(options, self._spec.log.time_zone, self.tables, self.usual)

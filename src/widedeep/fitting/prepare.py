@@ -13,7 +13,7 @@ from widedeep.features.label import Label
 from widedeep.fitting.columns import Proposal, complete_features, infer_task, propose_features
 from widedeep.fitting.discovery import Findings, discover
 from widedeep.fitting.examples import Sampler
-from widedeep.fitting.history import add_cycles, add_history, windows_for
+from widedeep.fitting.history import add_cycles, add_history, history_warnings, windows_for
 from widedeep.fitting.loading import Loader, as_logged, without_unread_columns
 from widedeep.fitting.schedule import held_out_share, with_schedule
 from widedeep.fitting.splits import hold_out, split_log
@@ -80,6 +80,7 @@ def prepare(spec: Spec, inputs: Inputs) -> Prepared:
     test = test if inputs.test is None else loader.like_log(inputs.test, label)
     events: dict[str | None, Rows] = {None: history} if history else {}
     events |= {name: loader.events(name) for name in spec.events if Encoder(spec, label).remembering(name)}
+    loader.warnings += history_warnings(Encoder(spec, label), log, events)
     spec, tables = without_unread_columns(spec, label, loader.tables)
     warnings = loader.warnings + findings.warnings
     return Prepared(spec, label, log, rows, train, valid, test, events, tables, sampler, proposal.left_out, warnings)

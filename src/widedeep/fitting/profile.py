@@ -44,6 +44,12 @@ class Profile:
         return cells.dictionary_encode(null_encoding="encode").indices.to_numpy()
 
     @cached_property
+    def ranks(self) -> np.ndarray | None:
+        """For a quantity with no gaps, each cell's rank."""
+        values = self.numbers() if self.is_number and not self.has_id_name else np.zeros(0)
+        return np.sort(values).searchsorted(values) if len(values) == len(self.cells) else None
+
+    @cached_property
     def _text(self) -> tuple[pa.Array, np.ndarray]:
         """Up to `TESTED_VALUES` of the distinct texts that aren't words for missing, and their counts."""
         text, codes = distinct_text(self.cells.cast(pa.string()))

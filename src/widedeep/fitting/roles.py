@@ -16,6 +16,8 @@ from widedeep.fitting.profile import Profile
 from widedeep.spec import Spec
 
 Profiles = dict[str, Profile]
+FIXED, FOLLOWS = 0.05, 0.5
+"""The most `churn` of a column that is fixed for a user or an item, and of one that goes with the item."""
 
 
 def split_context(
@@ -35,6 +37,15 @@ def split_context(
             raise InputError(
                 f"Column {column!r} is a key, so it can't be feedback or part of the label. Check the spec."
             )
+    if log.context is not None:
+        read = [*keys, *(columns if spec.features else ())]
+        if unnamed := [
+            c for c in read if name_key(c) not in named | set(map(name_key, log.roles)) and c not in outcome
+        ]:
+            raise InputError(
+                f"A feature or a side table reads {unnamed[0]!r}, which isn't in log.context, and so is feedback. "
+                "If it is known before the outcome, add it there."
+            )
     feedback |= set(map(name_key, outcome))
     for column in columns if spec.features else [name for name in log.context or () if "*" not in name]:
         if name_key(column) in feedback:
@@ -50,7 +61,7 @@ def split_context(
             return True
         if log.context is None and (log.feedback is not None or not (user or item)):
             return True
-        return log.context is None and (describes(columns[name], user, item) or describes(columns[name], item, user))
+        return log.context is None and min(churn(columns[name], user, item), churn(columns[name], item, user)) <= FIXED
 
     context = {name: profile for name, profile in columns.items() if is_context(name)}
     others = {name: profile for name, profile in columns.items() if name not in context}
@@ -58,25 +69,31 @@ def split_context(
 
 
 def item_columns(context: Profiles, user: Profile, item: Profile) -> list[str]:
-    return [
-        name for name, each in context.items() if name not in (user.name, item.name) and describes(each, item, user)
-    ]
+    """A price counts though it moves: left with the context, it would tell which item the row is about."""
+    others = {name: each for name, each in context.items() if name not in (user.name, item.name)}
+    return [name for name, each in others.items() if churn(each, item, user) <= min(FOLLOWS, churn(each, user, item))]
 
 
-def describes(column: Profile, subject: Profile | None, other: Profile | None) -> bool:
-    """Whether a subject keeps its value of the column from one row to the next, where chance would change it.
+def churn(column: Profile, subject: Profile | None, other: Profile | None) -> float:
+    """How much a subject's value of the column changes from one row to the next, over how much chance would change it.
 
-    Only rows that differ in the `other` party count: a repeated row proves nothing.
+    Only rows that differ in the `other` party count: a repeated row proves nothing. With too few, it is 1.
     """
     if subject is None:
-        return False
+        return 1
     order = np.argsort(subject.codes, kind="stable")
     compared = np.diff(subject.codes[order]) == 0
     if other is not None:
         compared &= np.diff(other.codes[order]) != 0
-    changes = np.count_nonzero(np.diff(column.codes[order])[compared])
-    by_chance = compared.sum() * (1 - ((np.bincount(column.codes) / len(order)) ** 2).sum())
-    return bool(by_chance >= 20 and changes <= 0.05 * by_chance)
+    counts = np.bincount(column.codes)
+    if compared.sum() * (1 - ((counts / len(order)) ** 2).sum()) < 20:
+        return 1
+    ranks, shuffled = column.ranks, np.random.default_rng(0).permutation(len(order))
+    steps = [
+        np.diff(column.codes[each]) != 0 if ranks is None else np.abs(np.diff(ranks[each]))
+        for each in (order, shuffled)
+    ]
+    return float(steps[0][compared].mean() / steps[1].mean())
 
 
 def _matching(patterns: Sequence[str], source: Source) -> set[str]:

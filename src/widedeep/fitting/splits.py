@@ -50,7 +50,7 @@ def hold_out(spec: Spec, rows: Rows, label: Label, share: float) -> tuple[Rows, 
         times = rows.column(clock.times)
         moments, counts = np.unique(times, return_counts=True)
         later = 1 - counts.cumsum()[:-1] / len(rows)
-        if (fit := (later >= share / 4) & (later <= max(share, 0.6))).any():
+        if (fit := (later >= share / 4) & (later <= max(share, 0.8))).any():
             held = times > moments[:-1][fit][np.abs(np.log(later[fit] / share)).argmin()]
     if not held.any():
         held = rows.draws(spec.training.seed, "split") < share

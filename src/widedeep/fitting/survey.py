@@ -1,6 +1,8 @@
 """A first look at the data: where each column is, what part it plays, and a profile of a sample of its cells."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -93,7 +95,7 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
     roles = {role: spelt(column) for role in ("user", "item") if (column := getattr(log, role))}
     outcome, needed = reads(spec.label), list(dict.fromkeys([*roles.values(), *keys]))
     if spec.features:
-        own = [column for column in spec.feature_columns() if name_key(column) not in joined and column != log.time]
+        own = [c for c in spec.feature_columns(of_rows=True) if name_key(c) not in joined and c != log.time]
         if lacking := [column for column in own if not first.has(column) and tables]:
             raise InputError(
                 f"A feature reads {lacking[0]!r}, which neither the log nor a side table has."
@@ -105,13 +107,17 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
         own = [column for column in first.columns if column not in taken]
         columns = {c: p for c, p in columns.items() if name_key(c) not in set(map(name_key, spec.search.drop))}
 
+    remembered = [c for c in spec.feature_columns() if c not in own and first.has(c) and c != log.time]
     sampler = sample_head if spec.features and spec.task and not log.item else sample_all
-    profiles = _profiles(sources, [spec.label, *own, *roles.values()], data, "data", sampler)
+    profiles = _profiles(sources, [spec.label, *own, *roles.values(), *remembered], data, "data", sampler)
     user, item = (profiles.get(roles.get(role, "")) for role in ("user", "item"))
     context, feedback = split_context(spec, first, {name: profiles[name] for name in own}, needed, outcome, user, item)
     settled: dict[str, Any] = {"data": data, "tables": tables} | {f"log.{role}": name for role, name in roles.items()}
     if roles and not spec.features:
-        settled |= {"log.context": [name for name in context if name not in needed], "log.feedback": list(feedback)}
+        settled |= {
+            "log.context": list(dict.fromkeys(c for c in (*context, *keys) if c not in roles.values())),
+            "log.feedback": list(feedback),
+        }
     if user and item and log.item_columns is None:
         keyed = _profiles(sources, keys, data, "data") if not set(keys) <= set(profiles) else {}
         settled["log.item_columns"] = item_columns(keyed | context, user, item)
@@ -119,13 +125,21 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
     events = {}
     for name in inputs.events:
         options = spec.events[name]
-        event_files = Reader(options).files(inputs.events[name], hints)
+        with options_in(f"events.{name}"):
+            event_files = Reader(options).files(inputs.events[name], hints)
         options = with_types(options, event_files, [*log.roles, *spec.event_columns(name)])
         event_sources = Reader(options, log.time_zone).queried(event_files, [log.time or ""])
         wanted = [] if spec.features else [c for c in event_files[0].columns if name_key(c) != name_key(log.time or "")]
         events[name] = _profiles(event_sources, wanted, options, f"events.{name}") if wanted else {}
         settled["events"] = settled.get("events", spec.events) | {name: options}
-    return Survey(build_spec(spec, settled), files, profiles[spec.label], context | columns, feedback, events)
+    return Survey(
+        build_spec(spec, settled),
+        files,
+        profiles[spec.label],
+        context | columns | {c: profiles[c] for c in remembered},
+        feedback,
+        events,
+    )
 
 
 def with_types(options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
@@ -150,7 +164,8 @@ def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, T
         if name not in inputs.tables:  # a warm start keeps its parent's
             tables[name], taken = options, taken | set(map(name_key, options.columns or ()))
             continue
-        sources = open_sources(inputs.tables[name], options, [*options.key, *(options.columns or ())])
+        with options_in(f"tables.{name}"):
+            sources = open_sources(inputs.tables[name], options, [*options.key, *(options.columns or ())])
         first, on = sources[0], options.on or options.key
         keys = {first.find(column) for column in options.key}
         if lacking := [column for column in on if name_key(column) not in taken]:
@@ -177,13 +192,25 @@ def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, T
 def _profiles(
     sources: Sequence[Source], columns: Iterable[str], format: Format, home: str, sampler: Any = sample_all
 ) -> dict[str, Profile]:
-    sample = sampler(sources, list(dict.fromkeys(columns)))
+    with options_in(home):
+        sample = sampler(sources, list(dict.fromkeys(columns)))
     if not sample.rows:
         raise no_rows(sources, format)
     is_csv = sources[0].separator in (",", None)
     return {
         name: Profile(name, cells, sample.rows, home, format.decimal, is_csv) for name, cells in sample.columns.items()
     }
+
+
+@contextmanager
+def options_in(home: str) -> Iterator[None]:
+    """The readers' advice names options of `data`. A side table or an event table has its own."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            re.sub(r"\bdata\.(?=encoding|decimal|day_first|names|types)", lambda _: f"{home}.", str(error))
+        ) from None
 
 
 def no_rows(sources: Sequence[Source], format: Format) -> InputError:

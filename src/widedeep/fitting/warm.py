@@ -31,7 +31,7 @@ def warm_start(
     continuing: bool = False,
     valid: Rows | None = None,
 ) -> Trained:
-    """Learn these `rows` of the delivery. The parent is `remembering` it already. `continuing`, it has learned the others."""
+    """Learn these `rows` of a delivery that the parent is `remembering`. If `continuing`, it has learned the rest."""
     old, spec = parent.encoder, with_paths(delivery.spec, lambda _: ())
     label = replace(old.label, column=spec.label, weight=spec.weight)
     encoder = Encoder(spec, label)

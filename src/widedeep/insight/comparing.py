@@ -4,10 +4,10 @@ A difference is a weighted mean of one number for each row or user, so its error
 spread. Pairing cancels most of the noise. A user's rows aren't independent, and count as one draw.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from widedeep.data.blocks import Block
 from widedeep.data.hashing import group
@@ -16,7 +16,7 @@ from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.errors import InputError, listing
-from widedeep.fitting.examples import Sampler
+from widedeep.fitting.examples import Catalogue, Sampler
 from widedeep.model.scoring import FormatLike, Scorer
 from widedeep.model.watching import overlap, row_fingerprints, sketch
 from widedeep.training.metrics import row_losses, sigmoid
@@ -34,11 +34,14 @@ class Scored(NamedTuple):
     users: np.ndarray | None
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Rows, catalogue: pa.Array | None = None) -> "Scored":
-        """In a log of positives, the same `catalogue` gives each model the same sampled negatives."""
-        encoder, label, trained = scorer.encoder, scorer.label, scorer.trained
-        sampler = Sampler.of(encoder, trained.tables, rows, trained.logbook.latest.get("item"), catalogue, seed=0)
-        rows = sampler.examples(rows, 0) if encoder.spec.negatives.sampled else rows
+    def of(cls, scorer: Scorer, rows: Rows, reference: Scorer) -> "Scored":
+        """In a log of positives, negatives are drawn from the `reference` model's items, alike for any model."""
+        encoder, label, sampler = scorer.encoder, scorer.label, Sampler(reference.encoder.spec, scorer.label)
+        if encoder.spec.negatives.sampled:
+            ids = reference.pairing.catalogue(reference.trained.logbook.latest["item"])
+            items = scorer.pairing.items(ids, scorer.trained.logbook.latest["item"])
+            sampler = replace(sampler, catalogue=Catalogue(scorer.pairing, items, reference.seen.values))
+            rows = sampler.examples(rows, 0)
         logits = label.in_own_units(rows.column(scorer.logits) + rows.column(sampler.offsets)[:, None])
         users = None
         if encoder.spec.log.user:
@@ -81,9 +84,8 @@ class Estimate(NamedTuple):
 
 def paired(first: Scored, second: Scored) -> dict[str, dict[str, float]]:
     """For each metric: the `first`'s, the `second`'s, and the second less the first, with its `low` and `high`."""
-    measured = {
-        "loss": (*(each.mean(each.losses).value for each in (first, second)), first.mean(second.losses - first.losses))
-    }
+    losses = first.mean(first.losses).value, first.mean(second.losses).value
+    measured = {"loss": (*losses, first.mean(second.losses - first.losses))}
     positive, weights = first.labels == 1, first.weights
     if first.task == "binary" and weights[positive].any() and weights[~positive].any():
         (before, pulls), (after, new_pulls) = (_auc(each.logits[:, 0], positive, weights) for each in (first, second))
@@ -137,11 +139,6 @@ def share_trained_on(scorer: Scorer, rows: Rows) -> float:
     return overlap(scorer.trained.fingerprints, sketch(fingerprints))
 
 
-def catalogue_of(scorer: Scorer) -> pa.Array | None:
-    is_ranker = scorer.encoder.spec.negatives.sampled
-    return scorer.pairing.catalogue(scorer.trained.logbook.latest["item"]) if is_ranker else None
-
-
 def compare(first: Scorer, second: Scorer, data: DataLike, format: FormatLike) -> dict[str, Any]:
     def kind(scorer: Scorer) -> tuple[Any, ...]:
         return (
@@ -153,7 +150,8 @@ def compare(first: Scorer, second: Scorer, data: DataLike, format: FormatLike) -
     if kind(first) != kind(second) or len(first.label.classes) != len(second.label.classes):
         shown = (f"{each.label.task} {listing(each.label.classes)}".strip() for each in (first, second))
         raise InputError(
-            f"The models' tasks, classes or sampled negatives differ ({' and '.join(shown)}), so their losses can't be compared."
+            f"The models' tasks, classes or sampled negatives differ ({' and '.join(shown)}), "
+            "so they can't be compared."
         )
     scored, warnings = [], []
     for name, scorer in ("first", first), ("second", second):
@@ -162,7 +160,7 @@ def compare(first: Scorer, second: Scorer, data: DataLike, format: FormatLike) -
             raise InputError("The data has no rows, or none that meet data.where, so there is nothing to compare on.")
         if seen := share_trained_on(scorer, rows):
             warnings.append(f"{seen:.0%} of these rows were in the {name} model's training data, which flatters it.")
-        scored.append(Scored.of(scorer, rows, catalogue_of(second)))
+        scored.append(Scored.of(scorer, rows, first))
     if not np.array_equal(scored[0].labels, scored[1].labels):
         raise InputError(
             "The two models read other rows or other labels from this data. Check their label and data.where."

@@ -9,7 +9,6 @@ from widedeep.data.blocks import Block
 from widedeep.errors import InputError
 from widedeep.model import store
 from widedeep.model.answering import Answerer, RequestError
-from widedeep.model.results import scores_of
 from widedeep.model.scoring import Scorer
 
 ROWS = 24
@@ -31,8 +30,6 @@ def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:
         return None, f"The saved candidate can't be served: {error}"
     if not np.isfinite(served).all():
         return scorer, "The saved candidate gives scores that aren't finite."
-    if not np.allclose(
-        *(scores_of(scorer.label, each) for each in (served, scorer.logits(block))), 1e-3, 1e-3 * scorer.label.spread
-    ):
+    if not np.allclose(served, scorer.logits(block), rtol=1e-3, atol=1e-3):
         return scorer, "The saved candidate scores requests otherwise than it scores files."
     return scorer, None

@@ -13,7 +13,7 @@ from widedeep.fitting.fit import fit
 from widedeep.fitting.prepare import Prepared
 from widedeep.fitting.survey import Inputs
 from widedeep.fitting.warm import warm_start
-from widedeep.insight.comparing import Scored, catalogue_of, rejoined, share_trained_on
+from widedeep.insight.comparing import Scored, rejoined, share_trained_on
 from widedeep.lifecycle.dry_run import dry_run
 from widedeep.lifecycle.gate import Verdict, check_calibration, check_candidate, check_inputs, check_labels
 from widedeep.lifecycle.registry import Record, Registry
@@ -150,7 +150,7 @@ class Refresh:
                 raise InputError(
                     f"{seen:.0%} of the --valid rows have been trained on, so they can't judge. Pass others."
                 )
-            after = Scored.of(scorer, rejoined(scorer, judged), catalogue_of(Scorer(seeing)))
+            after = Scored.of(scorer, rejoined(scorer, judged), Scorer(seeing))
             record["metrics"] = compute_metrics(after.task, after.logits, after.labels, after.weights)
             check_candidate(verdict, before, after, gate)
             if after.task != "multiclass" and not delivery.spec.negatives.sampled:
@@ -164,15 +164,15 @@ class Refresh:
 
     def _check_data(self, live: Trained, earlier: Rows, judged: Rows, verdict: Verdict) -> tuple[float, Scored]:
         """Returns the live model's skill on the new rows, and its scores of the judged ones."""
-        scorer, catalogue = Scorer(live), catalogue_of(Scorer(live))
+        scorer = Scorer(live)
         some = earlier.where(earlier.draws(0, "check") * len(earlier) < MOST_CHECKED) if earlier else earlier
         parts = [rejoined(scorer, rows) for rows in (judged, some) if rows and rows.column(scorer.label.weights).any()]
         check_inputs(verdict, scorer, [rows for rows in (judged, some) if rows])
-        scored = [Scored.of(scorer, rows, catalogue) for rows in parts]
+        scored = [Scored.of(scorer, rows, scorer) for rows in parts]
         skill = check_labels(verdict, scorer, scored)
         if earlier and not live.encoder.clock and live.encoder.remembering(None):  # the history that the candidate has
             scorer = Scorer(replace(live, encoder=live.encoder.with_events({None: earlier})))
-            return skill, Scored.of(scorer, parts[0], catalogue)
+            return skill, Scored.of(scorer, parts[0], scorer)
         return skill, scored[0]
 
     def _dry_run(self, name: str, trained: Trained, rows: Rows, verdict: Verdict) -> Scorer | None:
@@ -193,8 +193,8 @@ def _newest(live: Trained, delivery: Delivery) -> np.ndarray:
     order = order[np.argsort(log.column(clock.times)[order], kind="stable")] if clock else order
     count = min(MOST_JUDGED, len(order) // 2, max(gate.least_rows, round(gate.held_out * len(order))))
     labels = log.column(label.values)[order]
-    if np.mean(np.diff(labels) >= 0) > 0.999 or np.mean(np.diff(labels) <= 0) > 0.999:
-        if np.count_nonzero(np.diff(labels)) < 2 * len(np.unique(labels)):  # the file is sorted by label, not by time
-            order = np.random.default_rng(0).permutation(order)
+    steps = np.diff(labels)
+    if ((steps >= 0).all() or (steps <= 0).all()) and steps.any():  # the file is sorted by label, not by time
+        order = np.random.default_rng(0).permutation(order)
     held[order[len(order) - count :]] = True
     return held

@@ -16,7 +16,7 @@ from widedeep.data.source import name_key
 from widedeep.data.sql import is_expression
 from widedeep.errors import InputError
 from widedeep.features.stacked import Categories, Numbers, Vocabularies, stack_of
-from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking
+from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking, longest
 from widedeep.model.scoring import Scorer
 from widedeep.network.inference import FixedShapes
 from widedeep.spec import Format
@@ -132,16 +132,12 @@ class Answerer:
         block = trained.tables.joined(block, self._joined)
         for feature in self._others if self._limited else ():
             if feature.parts and feature.listed:
-                lists = [
-                    keys
-                    for r in feature.readings
-                    if isinstance(keys := _own(r, shared, own), Keys) and keys.offsets is not None
-                ]
-                if (values := own.rows * prod(int(np.diff(keys.offsets).max()) for keys in lists)) > MAX_VALUES:
-                    raise RequestError(
-                        f"These lists give {feature.name!r} up to {values:,} values, and the limit is {MAX_VALUES:,}. Send fewer rows at once.",
-                        413,
+                lengths = (longest(own.columns.get(r, shared.columns.get(r))) for r in feature.readings)
+                if (values := own.rows * prod(lengths)) > MAX_VALUES:
+                    problem = (
+                        f"These lists give {feature.name!r} up to {values:,} values, and the limit is {MAX_VALUES:,}."
                     )
+                    raise RequestError(f"{problem} Send fewer rows at once.", 413)
         return block
 
     def _plan(self, in_context: frozenset[str], in_rows: frozenset[str], name: str) -> _Plan:
@@ -177,7 +173,3 @@ class Answerer:
         if self._stacked[features[0]] in ("learned", "hashed"):
             return Categories(self.scorer.encoder, features, self._vocabularies)
         return Numbers(self.scorer.encoder, features)
-
-
-def _own(reading: Reading, *blocks: Block) -> Any:
-    return next((block.columns[reading] for block in blocks if reading in block.columns), None)

@@ -1,8 +1,9 @@
 """Which rows a model has taken in, so that none counts twice, and yet equal rows all count.
 
 With no time, a file is known whole, by its content in any order or format. With a time, each row
-leaves a stamp: its second, and a hash of its content. A row is known only in company: if all its file's
-rows of that second are known, or if all that are known of that second are delivered again.
+leaves a stamp: its second, and a hash of its content. A row is known only in company. Either all its
+file's rows of that second are known, or all that are known of that second are delivered again; and the
+same goes for most rows of the span that the two share.
 """
 
 from dataclasses import dataclass, field
@@ -74,7 +75,13 @@ class Digests:
         in_file, in_all = (_occurrence(each) < copies for each in (mix(files, stamps), stamps))
         parts, seconds = group(mix(files, stamps >> HASH_BITS))[1], group(stamps >> HASH_BITS)[1]
         all_again = np.bincount(seconds, in_all)[seconds] == self.held_at(record, rows)[doubtful]
-        new[doubtful] = ~np.where(all_again, in_all, (np.bincount(parts, ~in_file) == 0)[parts])
+        again = np.where(all_again, in_all, (np.bincount(parts, ~in_file) == 0)[parts])
+        if again.any():
+            times, known = rows.stamps >> HASH_BITS, known >> HASH_BITS
+            spanned = known.searchsorted(times.max(), "right") - known.searchsorted(times.min())
+            shared = np.bincount(rows.files, new & (times <= known[-1]))
+            by_file = np.bincount(files, again, len(shared))
+            new[doubtful] = ~(again & ((2 * again.sum() > spanned) | (2 * by_file > shared)[files]))
         return new
 
     def held_at(self, record: str, rows: Stamped) -> np.ndarray:

@@ -8,22 +8,21 @@ import pyarrow as pa
 
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import day_name
-from widedeep.data.hashing import KeyIndex, group, mix
+from widedeep.data.hashing import group
 from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings, name_key
 from widedeep.errors import InputError
-from widedeep.model.ranking import Ranker
+from widedeep.model.positives import rank_positives
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import FormatLike, Scorer, Watch
 from widedeep.model.watching import overlap, row_fingerprints, sketch
 from widedeep.training.metrics import Metrics
-from widedeep.training.ranking import catalogue_metrics, logged_metrics
+from widedeep.training.ranking import logged_metrics
 
 MAX_SLICES = 1000
-RANKED_PAIRS, LEAST_RANKED_USERS = 100_000_000, 1000
 
 Measure = Callable[[np.ndarray], Metrics]
 """Gives the metrics of the rows at these positions."""
@@ -38,8 +37,6 @@ class Evaluation:
 
     def of_data(self, data: DataLike, format: FormatLike) -> Metrics:
         encoder, reader = self.scorer.encoder, self.scorer.reader(format)
-        if self.k < 1:
-            raise InputError(f"k is {self.k}, and a ranking needs at least one item.")
         readings = [*encoder.log_readings(remembered=False), *filter(None, [*self._roles, self._by])]
         sources = reader.open(data, readings)
         metrics = self.of_blocks(reader.blocks(sources, readings))
@@ -62,8 +59,10 @@ class Evaluation:
             if not total:
                 raise InputError("The data has no rows, or none that meet data.where, so there is nothing to evaluate.")
 
-        is_ranker = scorer.encoder.spec.negatives.sampled
-        measure = self._in_catalogue(Rows(watched(), Scratch()), warnings) if is_ranker else self._as_logged(watched())
+        if scorer.encoder.spec.negatives.sampled:
+            measure: Measure = rank_positives(scorer, Rows(watched(), Scratch()), self.k, warnings).metrics
+        else:
+            measure = self._as_logged(watched())
         warnings += watch.warnings()
         if seen := overlap(scorer.trained.fingerprints, sketch(fingerprints)):
             warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
@@ -102,52 +101,6 @@ class Evaluation:
                 users, items = group(keys[0][known])[1], keys[1][known] if keys[1:] else None
                 metrics |= logged_metrics(users, items, logits[known, 0], values[known] == 1, weights[known], self.k)
             return metrics
-
-        return measure
-
-    def _in_catalogue(self, rows: Rows, warnings: list[str]) -> Measure:
-        """Each user's unseen items are ranked once, as at their first positive row. Their positives are relevant."""
-        scorer, pairing, clock = self.scorer, self.scorer.pairing, self.scorer.encoder.clock
-        logged = scorer.trained.logbook.latest["item"]
-        ranker = Ranker(scorer, pairing.items(pairing.catalogue(logged), logged))
-        user_keys, item_keys = rows.keys(pairing.user.column), rows.keys(pairing.item.column)
-        times = rows.column(clock.times) if clock else np.zeros(len(rows))
-
-        order = np.argsort(times, kind="stable")
-        order = order[(rows.column(scorer.label.positive) & (user_keys != EMPTY))[order]]
-        relevant = order[np.sort(np.unique(mix(user_keys, item_keys)[order], return_index=True)[1])]
-        firsts = relevant[
-            np.unique(user_keys[relevant], return_index=True)[1]
-        ]  # by hash, so any first few are a sample
-        if len(firsts) > (most := max(LEAST_RANKED_USERS, RANKED_PAIRS // ranker.items.rows)):
-            warnings.append(f"The catalogue was ranked for a sample of {most:,} of the {len(firsts):,} users.")
-        firsts = np.sort(firsts[:most])
-        users = KeyIndex(user_keys[firsts]).find(user_keys)
-        relevant = relevant[users[relevant] >= 0]
-        relevant = relevant[np.argsort(users[relevant], kind="stable")]
-        targets = iter(np.split(relevant, users[relevant].searchsorted(np.arange(1, len(firsts)))))
-
-        ranks, items, tops, candidates = np.full(len(rows), np.nan), ranker.find(item_keys), [], []
-        for block in rows.where(np.isin(np.arange(len(rows)), firsts)).blocks:
-            for contexts, logits in ranker.logits(pairing.contexts(block)):
-                left_out = np.zeros(logits.shape, np.int8)
-                owners, seen, just_then = ranker.seen(contexts)
-                left_out[owners, seen] = 2 - just_then
-                for scores, out, own in zip(logits, left_out, targets, strict=False):
-                    found = items[own][items[own] >= 0]
-                    out[found] &= 2  # met in the same second, it is the row itself
-                    ranking = np.argsort(np.where(out, np.inf, -scores), kind="stable")
-                    # An item seen before isn't expected, as it isn't offered. One that the catalogue lacks is missed.
-                    place = np.where(out, np.nan, np.argsort(ranking))
-                    ranks[own] = np.append(place, np.inf)[items[own]]
-                    candidates.append(np.count_nonzero(out == 0))
-                    tops.append(ranking[: min(self.k, candidates[-1])])
-
-        def measure(chosen: np.ndarray) -> Metrics:
-            judged = chosen[~np.isnan(ranks[chosen])]
-            shown = np.unique(np.concatenate([[], *(tops[user] for user in np.unique(users[judged]))]))
-            metrics = catalogue_metrics(users[judged], ranks[judged], np.array(candidates), self.k)
-            return {"rows": len(chosen)} | metrics | {f"coverage_at_{self.k}": len(shown) / ranker.items.rows}
 
         return measure
 

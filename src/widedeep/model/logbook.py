@@ -54,7 +54,7 @@ class Logbook:
             return book
         latest = {}
         for role, table in self.latest.items():
-            times = encoder.clock.times(table.block([encoder.clock.reading]))[:-1]
+            times = table.column(encoder.clock.reading)
             latest[role] = Table(table.cells.filter(times >= ageing.horizon), table.on)
         entries = Timeline(self.seen).entries()
         kept = KeyIndex(latest["user"].keys).find(entries[0]) >= 0

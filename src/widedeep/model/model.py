@@ -81,7 +81,7 @@ class Model:
 
         Each user's top `k` are judged if the model has a `log.user`, or if `user` names the column.
         """
-        metrics = Evaluation(self.scorer, k, by, user).of_data(data, format)
+        metrics = Evaluation(self.scorer, _checked(k), by, user).of_data(data, format)
         _logged(metrics["warnings"])
         return metrics
 
@@ -104,7 +104,7 @@ class Model:
         """
         if (user is None) == (users is None):
             raise InputError("Say whom to recommend for: one --user ID, or --users DATA.")
-        recommender = Recommender(self.scorer, k, context or {}, items, include_seen, format)
+        recommender = Recommender(self.scorer, _checked(k), context or {}, items, include_seen, format)
         warnings: list[str] = []
         tables = recommender.tables(users if user is None else user if is_ids(user) else [user], warnings)
         if out is None:
@@ -214,6 +214,12 @@ def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:
 
     write_tables(counted(), out)
     return sum(sizes)
+
+
+def _checked(k: int) -> int:
+    if k < 1:
+        raise InputError(f"k is {k}, and a ranking needs at least one item.")
+    return k
 
 
 def _logged(warnings: list[str]) -> list[str]:

@@ -30,9 +30,9 @@ class Pairing:
         return bool(self._tables.roots(reading.column) & self._item_columns)
 
     def catalogue(self, logged: Table) -> pa.Array:
-        """The items of the first side table that is joined on the item alone or, without one, those of the log."""
+        """The items of the longest side table that is joined on the item alone or, without one, those of the log."""
         keyed = (t for t in self._tables.tables.values() if list(map(name_key, t.on)) == [name_key(self.item.column)])
-        table = next(keyed, logged)
+        table = max(keyed, key=len, default=logged)
         return plain(table.cells[table.key_readings[0].stored])
 
     def items(self, ids: pa.Array, logged: Table) -> Block:

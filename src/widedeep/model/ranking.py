@@ -20,7 +20,7 @@ from widedeep.model.scoring import Scorer
 from widedeep.network.forward import Stem
 from widedeep.network.inference import complete_logits, compute_stem
 
-ITEMS_AT_ONCE = 1 << 15
+ITEMS_AT_ONCE, KEPT_ITEMS = 1 << 15, 1 << 20
 PAIRS_AT_ONCE = 1 << 16
 SCORES_AT_ONCE = 1 << 24
 USERS_AT_ONCE = 2048
@@ -40,7 +40,7 @@ class Ranker:
 
         features = scorer.encoder.features.values()
         self._parts = {s: scorer.part(tuple(f for f in features if side(f) == s)) for s in ("context", "item", "pair")}
-        self._items_from = lru_cache(1)(self._items_from)  # type: ignore[method-assign]
+        self._items_from = lru_cache(KEPT_ITEMS // ITEMS_AT_ONCE)(self._items_from)  # type: ignore[method-assign]
 
     def logits(self, contexts: Block) -> Iterator[tuple[Block, np.ndarray]]:
         """Some of the contexts at a time, in order, with their logits [contexts, items]."""

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data.blocks import Block, Reading
+from widedeep.data.cells import plain
 from widedeep.data.opening import DataLike
-from widedeep.data.source import name_key
+from widedeep.data.source import Source, name_key
 from widedeep.errors import InputError, listing, suggestion
 from widedeep.model.pairs import with_constant
 from widedeep.model.ranking import Ranker, best
 from widedeep.model.results import scores_of
-from widedeep.model.scoring import FormatLike, Scorer
+from widedeep.model.scoring import FormatLike, Scorer, Watch
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,10 @@ class Recommender:
     def tables(self, users: DataLike, warnings: list[str]) -> Iterator[pa.Table]:
         """The user, `rank`, item and `score` of each recommendation, in the users' order. At least one table."""
         scorer, pairing, clock = self.scorer, self.scorer.pairing, self.scorer.encoder.clock
-        if self.k < 1:
-            raise InputError(f"k is {self.k}, and a ranking needs at least one item.")
         reader, latest = scorer.reader(self.format, filtered=False), scorer.trained.logbook.latest
         wanted = [*pairing.of_context, *([clock.reading] if clock else [])]
         files = reader.files(_as_rows(users, pairing.user), [reading.column for reading in wanted])
+        self._adapt(files, pairing.user.column, warnings)
         constant = self._constant(
             [reading for reading in wanted if name_key(reading.column) != name_key(pairing.user.column)]
         )
@@ -46,18 +46,20 @@ class Recommender:
             constant = with_constant(constant, scorer.now)
         moment = Block(1, {clock.reading: constant[clock.reading]}) if clock and clock.reading in constant else None
 
-        ids = self._ids()
+        ids, watch = self._ids(warnings), Watch(scorer)
         ranker, ids = Ranker(scorer, pairing.items(ids, latest["item"]), moment), _typed(ids)
         as_written, total, new = Reading(pairing.user.column), 0, 0
         for block in reader.blocks(reader.queried(files, [r.column for r in given]), [*given, as_written]):
             total, new = total + block.rows, new + int(np.sum(latest["user"].find(block) == len(latest["user"])))
             block = pairing.joined(latest["user"].joined(with_constant(block, constant), remembered))
+            watch.add_times(block)
             for contexts, logits in ranker.logits(block):
                 if not self.include_seen:
                     logits[ranker.seen(contexts)[:2]] = -np.inf
                 yield self._table(contexts[as_written], ids, logits)
         if not total:
             yield self._table(pa.array([], pa.string()), ids, np.zeros((0, len(ids))))
+        warnings += watch.warnings()
         if new:
             warnings.append(f"{new:,} of the {total:,} users aren't in the log, and were ranked for as new users.")
 
@@ -86,16 +88,35 @@ class Recommender:
         source.name = "the context"
         return next(reader.blocks([source], chosen))
 
-    def _ids(self) -> pa.Array:
-        pairing = self.scorer.pairing
+    def _ids(self, warnings: list[str]) -> pa.Array:
+        pairing, logged = self.scorer.pairing, self.scorer.trained.logbook.latest["item"]
         if self.items is None:
-            return pairing.catalogue(self.scorer.trained.logbook.latest["item"])
+            return pairing.catalogue(logged)
         reader = self.scorer.reader(self.format, filtered=False)
-        blocks = reader.blocks(reader.open(_as_rows(self.items, pairing.item), [pairing.item]), [pairing.item])
+        files = reader.files(_as_rows(self.items, pairing.item), [pairing.item.column])
+        self._adapt(files, pairing.item.column, warnings)
+        blocks = reader.blocks(reader.queried(files, [pairing.item.column]), [pairing.item])
         ids = pc.unique(pa.chunked_array([pairing.item.cells(block[pairing.item]) for block in blocks], pa.string()))
         if not len(ids := ids.filter(pc.not_equal(ids, ""))):
             raise InputError("The set of items is empty. Name some, or leave it out to rank the whole catalogue.")
+        known = pa.concat_arrays([pairing.catalogue(logged), plain(logged.cells[pairing.item.stored])])
+        if len(unknown := ids.filter(pc.invert(pc.is_in(ids, known)))):
+            warnings.append(
+                f"The model knows nothing of the items {listing(unknown.to_pylist(), 5)}. `update` adds items."
+            )
         return ids
+
+    def _adapt(self, files: list[Source], column: str, warnings: list[str]) -> None:
+        """A side table's own file will do for its ids, though the model reads the table that it holds."""
+        tables = self.scorer.trained.tables
+        for name, options in tables.options.items():
+            if list(map(name_key, options.on)) == [name_key(column)]:
+                for file in files:
+                    file.rename({options.key[0]: column} if not file.has(column) and file.has(options.key[0]) else {})
+                if given := [each for each in options.columns or () if files[0].has(each)]:
+                    warnings.append(
+                        f"{listing(given, 3)} came from the model's table {name!r}, which `update` replaces."
+                    )
 
 
 def is_ids(given: DataLike) -> bool:

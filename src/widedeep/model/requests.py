@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.data.blocks import AsKeys, AsNumbers, Block, Reading
-from widedeep.data.cells import CellError, plain
+from widedeep.data.cells import CellError
 from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys
 from widedeep.errors import listing
@@ -62,11 +62,10 @@ class Fields:
                 cell, field = cells[error.row], self.keys[readings[column]]
                 shown = "null" if cell is None else listing([cell if isinstance(cell, str) else str(cell)[:60]])
                 raise RequestError(f"{place(row)}, field {field!r}: {shown} {error.problem}", 422, row, field) from None
-            if self._limited and isinstance(keys := parsed[kind], Keys) and keys.offsets is not None:
-                if (lengths := np.diff(keys.offsets)).max() > MAX_LIST_LENGTH:
-                    row, field = int(lengths.argmax()), self.keys[kind]
-                    message = f"{place(row)}, field {field!r}: the list has {lengths[row]:,} items, and the limit is {MAX_LIST_LENGTH:,}."
-                    raise RequestError(message, 413, row, field)
+            if self._limited and (length := longest(parsed[kind])) > MAX_LIST_LENGTH:
+                row, field = int(np.diff(parsed[kind].offsets).argmax()), self.keys[kind]
+                problem = f"the list has {length:,} items, and the limit is {MAX_LIST_LENGTH:,}."
+                raise RequestError(f"{place(row)}, field {field!r}: {problem}", 413, row, field)
         return parsed
 
     def block(self, parsed: dict[Reading, Any], rows: int, readings: Container[Reading]) -> Block:
@@ -87,30 +86,36 @@ class Fields:
             return pa.array(cells, pa.float64() if type(kind) is AsNumbers else pa.string())
         except (pa.ArrowException, OverflowError):  # other types, or several
             pass
-        if not getattr(kind, "separator", None) or not any(isinstance(cell, list) for cell in cells):
-            return pa.array([_text(cell, row) for row, cell in enumerate(cells)], pa.string())
-        split = [
-            cell if isinstance(cell, list) else (_text(cell, row) or "").split(kind.separator)
-            for row, cell in enumerate(cells)
-        ]  # type: ignore[attr-defined]
-        return plain(
-            pa.array([[_text(item, row) for item in items] for row, items in enumerate(split)], pa.list_(pa.string()))
-        )
+        is_id, separator = isinstance(kind, AsKeys), getattr(kind, "separator", None)
+        if not separator or list not in map(type, cells):
+            return pa.array(
+                [cell if type(cell) is str else _text(cell, row, is_id) for row, cell in enumerate(cells)], pa.string()
+            )
+        lists = []
+        for row, cell in enumerate(cells):
+            items = cell if type(cell) is list else (_text(cell, row, is_id) or "").split(separator)
+            lists.append([_text(item, row, is_id) for item in items])
+        return pa.array(lists, pa.list_(pa.string()))
 
 
-def _text(cell: Any, row: int) -> str | None:
+def _text(cell: Any, row: int, is_id: bool) -> str | None:
     kind = type(cell)
-    if kind is str or cell is None:
-        return cell
+    if kind is int:
+        return str(cell)
     if kind is list or kind is dict:
         raise CellError(row, "isn't one value. Send text, a number, true, false or null.")
-    if kind is float and cell != cell:
+    if cell is None or cell != cell:
         return None
     if kind is float and cell % 1 == 0:
-        if abs(cell) > 2**53:
-            return repr(cell)
+        if is_id and abs(cell) > 2**53:
+            raise CellError(row, "is too large to be an exact id as a number. Send it as text.")
         return str(int(cell))
     return str(cell).lower() if kind is bool else str(cell)
+
+
+def longest(column: Any) -> int:
+    """The most values that a row has."""
+    return int(np.diff(column.offsets).max()) if isinstance(column, Keys) and column.offsets is not None else 1
 
 
 def lacking(place: str, field: str, row: int) -> RequestError:

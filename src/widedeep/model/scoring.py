@@ -74,7 +74,7 @@ class Scorer:
 
     @cached_property
     def now(self) -> Block:
-        """One row, with the first time that sees all history."""
+        """One row, with a time that sees all history: the last event's, one period on."""
         clock, last = self.encoder.clock, self.trained.logbook.last_time
         return Block(1, {} if last is None else {clock.reading: np.array([clock.after(last)])})
 
@@ -99,6 +99,9 @@ class Watch:
 
     def add(self, block: Block) -> None:
         self._gaps.add(block)
+        self.add_times(block)
+
+    def add_times(self, block: Block) -> None:
         if (clock := self._scorer.encoder.clock) and clock.reading in block:
             self._last_time = max(self._last_time, clock.times(block).max())
 

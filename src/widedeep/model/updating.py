@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from widedeep.data.clock import day_name
 from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings
 from widedeep.errors import InputError, listing
 from widedeep.model.digests import LEARNED, Stamped, record_of
-from widedeep.model.scoring import FormatLike, Scorer, Watch
+from widedeep.model.scoring import FormatLike, Scorer
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
-from widedeep.model.watching import row_fingerprints, sketch, table_jumps
+from widedeep.model.watching import Gaps, row_fingerprints, sketch, table_jumps
 from widedeep.spec import Format, revise
 
 
@@ -61,6 +62,12 @@ def _with_events(
     if not name and (logged := encoder.spec.negatives.logged) < 1:
         blocks = (encoder.label.with_negatives_weighted(block, logged) for block in blocks)
     rows = Rows(blocks, Scratch())
+    if rows and encoder.clock and not name:
+        encoder.clock.check_span(rows.column(encoder.clock.times), trained.logbook.last_time)
+    if not rows and reader.options.where:
+        report["warnings"].append(
+            f"No row meets the model's condition {reader.options.where!r}. Change it with --set data.where=true."
+        )
     stamped, digests, record = Stamped.of(encoder, tables, name, rows), trained.logbook.digests, record_of(name)
     new = rows.where(unknown := digests.unknown(record, stamped))
     if stamped.is_timed and (amid := np.count_nonzero(digests.held_at(record, stamped)[unknown])) > 0.01 * len(new) + 1:
@@ -81,11 +88,11 @@ def _with_events(
         return trained
 
     trained = replace(trained, logbook=logbook.with_log(encoder, tables, new))
-    watch = Watch(Scorer(trained))
-    for block in new.sample.blocks:
-        watch.add(block)
-    report["warnings"] += watch.warnings()
+    report["warnings"] += Gaps(encoder, new.sample.blocks).jumps(trained.gaps)
     if encoder.clock:
+        known, first = encoder.clock.days(np.array([logbook.last_time, new.column(encoder.clock.times).min()]))
+        if first > known + 1:
+            report["warnings"].append(f"History has no events between {day_name(known)} and {day_name(first)}.")
         return trained
     # With no time to keep them apart, these rows' labels are now in their own inputs, as training rows' are.
     fingerprints = [trained.fingerprints, *(row_fingerprints(encoder, tables, block) for block in new.blocks)]

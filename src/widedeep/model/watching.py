@@ -31,9 +31,9 @@ class Gaps:
             self.add(block)
 
     def add(self, block: Block) -> None:
-        marks = {}
+        marks: dict[tuple[str, str], np.ndarray] = {}
         for feature in self._encoder.features.values():
-            if gaps := feature.gaps(block, self._trained_on):
+            if not feature.only_remembered and (gaps := feature.gaps(block, self._trained_on)):
                 sizes = feature.sizes(block)
                 gaps |= {} if sizes is None else {SIZE: sizes}
                 marks |= {(feature.readings[0].column, kind): marked for kind, marked in gaps.items()}

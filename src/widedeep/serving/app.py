@@ -59,7 +59,7 @@ def rank(served: Served, body: dict[str, Any]) -> dict[str, Any]:
 def _check(body: dict[str, Any], **kinds: Any) -> None:
     for field in [*kinds, *body]:
         if field not in kinds or not isinstance(body.get(field), kinds[field]):
-            wanted = {list: "a list", dict: "an object"}.get(kinds.get(field), "a whole number")
+            wanted = {"context": "an object", "k": "a whole number"}.get(field, "a list")
             problem = f"needs {field!r}, as {wanted}" if field in kinds else f"has an unknown field, {listing([field])}"
             raise RequestError(f"The body {problem}. Its fields are {listing(kinds)}.", field=field)
 

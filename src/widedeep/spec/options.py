@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from widedeep.spec.base import Count, Names, NonNegative, Options, Positive, Share
-from widedeep.spec.features import FeatureOptions, OfEvents, OfFeatures, Recent, Tally
+from widedeep.spec.features import Category, FeatureOptions, OfEvents, OfFeatures, Recent, Tally
 from widedeep.spec.lifecycle import Gate, WarmStart
 from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES, Optimizer, defaulting_to
@@ -201,13 +201,24 @@ class Spec(Options):
         for part in self.features[name].parts if name in self.features else ():
             self._check_parts(part, (*within, name))
 
-    def feature_columns(self, *names: str) -> list[str]:
-        """The columns that these features read of a row; by default, that all the listed ones do."""
+    @property
+    def only_remembered(self) -> dict[str, str | None]:
+        """The parts whose values a `recent` lists, but that are no inputs themselves, each with its event table."""
+        recents = sorted((f for f in self.features.values() if isinstance(f, Recent)), key=lambda f: not f.events)
+        parts = {each.of: each.events for each in recents}
+        return {
+            name: events
+            for name, events in parts.items()
+            if not isinstance(part := self.features.get(name), Category) or not (part.wide or part.deep != "none")
+        }
+
+    def feature_columns(self, *names: str, of_rows: bool = False) -> list[str]:
+        """The columns that these features, or all, read. `of_rows` leaves out those read only of past events."""
         columns = []
-        for name in names or self.features:
+        for name in names or [name for name in self.features if not (of_rows and name in self.only_remembered)]:
             options = self.features.get(name)
-            if options and options.parts:
-                columns += self.feature_columns(*options.parts)
+            parts = options.by if of_rows and isinstance(options, Recent) else options.parts if options else ()
+            columns += self.feature_columns(*parts, of_rows=of_rows) if parts else []
             if not isinstance(options, OfFeatures | Recent):
                 columns.append((options and options.column) or name)
         return list(dict.fromkeys(columns))
