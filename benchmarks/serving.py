@@ -6,15 +6,15 @@ One connection sends a request when the last is answered; the best of three runs
 differ, and are drawn from the next day's rows.
 """
 
-import http.client
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,19 +34,23 @@ def connected(command):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     with subprocess.Popen([*map(str, command), str(port)], env=environment, stderr=subprocess.DEVNULL) as server:
         try:
-            connection = http.client.HTTPConnection("127.0.0.1", port)
-            while not connection.sock and server.poll() is None:
-                with suppress(ConnectionRefusedError):
-                    connection.connect()
+            while (connection := socket.socket()).connect_ex(("127.0.0.1", port)) and server.poll() is None:
                 time.sleep(0.1)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield connection
         finally:
             server.terminate()
 
 
 def post(connection, route, body):
-    connection.request("POST", route, body, {"Content-Type": "application/json"})
-    return connection.getresponse().read()
+    """On a bare socket: an HTTP library would add more to a row's time than the server takes."""
+    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    connection.sendall(head.encode() + b"\r\n\r\n" + body)
+    head, _, answer = connection.recv(1 << 16).partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 200"), head
+    while len(answer) < int(re.search(rb"content-length: (\d+)", head)[1]):
+        answer += connection.recv(1 << 16)
+    return answer
 
 
 def measure(connection, route, bodies):
@@ -100,7 +104,9 @@ def main(train, next_day):
             }
             for server, command in servers.items():
                 with connected(command) as connection:
-                    served = json.loads(post(connection, "/v1/predict", json.dumps({"rows": rows[:2000]})))["scores"]
+                    served = json.loads(post(connection, "/v1/predict", json.dumps({"rows": rows[:2000]}).encode()))[
+                        "scores"
+                    ]
                     print(
                         f"{title}, {server}: scores differ from predict's by up to {np.abs(served / expected - 1).max():.1e}"
                     )

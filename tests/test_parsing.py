@@ -14,6 +14,7 @@ from tables import read
 from widedeep import InputError
 from widedeep.data.blocks import AsKeys, AsNumbers, AsTimes
 from widedeep.data.hashing import KeyIndex
+from widedeep.data.keys import parse_keys, plain_keys
 from widedeep.data.times import date_part
 
 NAN = np.nan
@@ -145,3 +146,9 @@ def test_key_index_agrees_with_a_dictionary(keys, others):
     asked = [*positions, *others]
     found = KeyIndex(np.array(list(positions), np.uint64)).find(np.array(asked, np.uint64))
     assert found.tolist() == [positions.get(key, -1) for key in asked]
+
+
+@given(st.lists(st.none() | st.integers() | st.text("aB0.1 \t\x1f-é", max_size=4), max_size=3), st.booleans())
+def test_the_fast_way_to_keys_agrees_with_the_parser(cells, ignore_case):
+    fast, text = plain_keys(cells, ignore_case), pa.array([c if c is None else str(c) for c in cells], pa.string())
+    assert fast is None or fast.tolist() == parse_keys(text, ignore_case).flat.tolist()

@@ -5,6 +5,7 @@ A value becomes a key: the FarmHash fingerprint of its text, which is TensorFlow
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import farmhash
 import numpy as np
@@ -17,6 +18,7 @@ from widedeep.data.ragged import offsets_of, rows_of, take_lists
 EMPTY = np.uint64(farmhash.Fingerprint64(""))
 MAX_LIST_LENGTH = 100_000
 BRACKETED = r"\[.*\]"
+_VISIBLE = bytes(range(33, 127))
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,20 @@ def parse_keys(cells: pa.Array, ignore_case: bool = False, separator: str | None
     present = items.flat != EMPTY
     return replace(
         items, codes=items.codes[present], offsets=offsets_of(np.bincount(rows[present], minlength=len(lists)))
+    )
+
+
+def plain_keys(cells: list[Any], ignore_case: bool) -> np.ndarray | None:
+    """The fast way for a request's few values, if they are integers, nulls and text that is canonical already."""
+    try:
+        text = "|".join(cells)
+    except TypeError:  # any other type becomes a space, which isn't plain
+        cells = [c if type(c) is str else "" if c is None else str(c) if type(c) is int else " " for c in cells]
+        text = "|".join(cells)
+    if not text.isascii() or ".0" in text or text.encode().translate(None, _VISIBLE):
+        return None
+    return np.fromiter(
+        map(farmhash.Fingerprint64, map(str.lower, cells) if ignore_case else cells), np.uint64, len(cells)
     )
 
 

@@ -6,8 +6,8 @@ The parsers are the ones that files go through. They are called once for all the
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
-from operator import itemgetter
+from functools import reduce
+from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import pyarrow as pa
 from widedeep.data.blocks import AsKeys, AsNumbers, Block, Reading
 from widedeep.data.cells import CellError
 from widedeep.data.conventions import Convention
-from widedeep.data.keys import Keys
+from widedeep.data.keys import Keys, plain_keys
 from widedeep.errors import listing
 
 MAX_ROWS, MAX_LIST_LENGTH, MAX_VALUES = 10_000, 1_000, 2_000_000
@@ -54,9 +54,9 @@ class Fields:
             except KeyError as error:
                 row, field = next(k for k, each in enumerate(rows) if error.args[0] not in each), error.args[0]
                 raise lacking(place(row), field, row) from None
-            cells = list(chain.from_iterable(cells)) if len(readings) > 1 else cells
+            cells = reduce(iadd, cells, []) if len(readings) > 1 else cells
             try:
-                parsed[kind] = kind.parse(self._array(cells, kind), self._convention)
+                parsed[kind] = self._parse(cells, kind)
             except CellError as error:
                 row, column = divmod(error.row, len(readings))
                 cell, field = cells[error.row], self.keys[readings[column]]
@@ -80,6 +80,11 @@ class Fields:
                     else:
                         columns[reading] = cells if len(members) == 1 else cells[every]
         return Block(rows, columns)
+
+    def _parse(self, cells: list[Any], kind: Reading) -> Any:
+        if type(kind) is AsKeys and not kind.separator and (keys := plain_keys(cells, kind.ignore_case)) is not None:
+            return Keys(np.arange(len(keys)), keys)
+        return kind.parse(self._array(cells, kind), self._convention)
 
     def _array(self, cells: list[Any], kind: Reading) -> pa.Array:
         try:

@@ -22,6 +22,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from widedeep.errors import listing
 from widedeep.model.ranking import best
@@ -84,7 +85,7 @@ class Server:
             ]
         }
 
-    def app(self) -> Starlette:
+    def app(self) -> ASGIApp:
         @asynccontextmanager
         async def lifespan(app: Starlette) -> AsyncIterator[None]:
             self.follower.start(self._poll)
@@ -101,16 +102,23 @@ class Server:
 
             return handler
 
+        scoring = {"/v1/rank": self._scoring("rank", rank), "/v1/predict": self._scoring("predict", predict)}
         routes = [
-            Route("/v1/rank", self._scoring("rank", rank), methods=["POST"]),
-            Route("/v1/predict", self._scoring("predict", predict), methods=["POST"]),
+            *(Route(path, handler, methods=["POST"]) for path, handler in scoring.items()),
             Route("/healthz", shown(lambda served: _json({"status": "ok", "version": served.version}), is_open=True)),
             Route("/v1/model", shown(lambda served: _json(model_card(served)))),
             Route("/metrics", shown(self._metrics)),
             Route("/openapi.json", shown(lambda served: _json(openapi(served, bool(self._token))))),
             Route("/docs", shown(lambda served: HTMLResponse(docs_page(served)))),
         ]
-        return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _no_route})
+        routed = Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: _no_route})
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            """Scoring goes round the router and its middleware, which would be a tenth of a row's time."""
+            handler = scope.get("method") == "POST" and scoring.get(scope["path"])
+            await (await handler(Request(scope, receive)) if handler else routed)(scope, receive, send)
+
+        return app
 
     def _scoring(self, route: str, answer: Callable[[Served, dict[str, Any]], dict[str, Any]]) -> Handler:
         seconds, rows, answered = (
