@@ -83,12 +83,13 @@ def sparsity(days, desk, options, arguments):
     crosses = [("c7", "c8"), ("c9", "c12"), ("c10", "c14")]
     settings = {f"features.{a}_x_{b}": {"kind": "cross", "of": [a, b], "min_count": 1} for a, b in crosses}
     settings |= {f"features.c{k}.min_count": 1 for k in range(1, 27)}
-    for l1 in 0, 1, 1.5, 2:
-        spec, given = ROOT / "examples/click_log/spec.toml", settings | {"wide.optimizer.l1": l1}
+    for rate, l1 in (0.03, 0), (0.03, 1.5), (0.1, 0), (0.1, 1.5):
+        spec, given = ROOT / "examples/click_log/spec.toml", settings | {"wide.optimizer": {"rate": rate, "l1": l1}}
         model = widedeep.train(days[:FIRST_DAYS], spec=spec, settings=given, verbose=False)
         report = model.export(desk / "export")
         auc = widedeep.load(desk / "export").evaluate(days[FIRST_DAYS])["auc"]
-        print(f"l1 = {l1}: {report['wide_weights'] - report['zero_weights']:,} weights aren't zero; AUC {auc:.4f}")
+        nonzero = report["wide_weights"] - report["zero_weights"]
+        print(f"rate {rate}, l1 {l1}: {nonzero:,} weights aren't zero; AUC {auc:.4f}")
 
 
 def kills(days, desk, options, arguments):

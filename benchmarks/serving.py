@@ -108,7 +108,7 @@ def main(train, next_day):
                         "scores"
                     ]
                     print(
-                        f"{title}, {server}: scores differ from predict's by up to {np.abs(served / expected - 1).max():.1e}"
+                        f"{title}, {server}: off predict's scores by {np.abs(served / expected - 1).max():.1e} at most"
                     )
                     for name, (route, bodies) in work.items():
                         print(

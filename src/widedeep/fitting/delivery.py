@@ -1,6 +1,6 @@
 """New data for a model that exists: parsed, and with the rows that the model has taken in already told apart."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from widedeep.model.logbook import Logbook
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
 from widedeep.spec import Spec, build_spec
+from widedeep.training.feed import Shapes
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Delivery:
     valid: Rows | None
     test: Rows | None
     warnings: list[str]
+    shapes: Shapes = field(default_factory=Shapes)
 
     @property
     def log(self) -> Rows:

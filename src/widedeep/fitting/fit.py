@@ -24,7 +24,7 @@ from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.inference import Loaded, compute_logits
 from widedeep.network.naming import by_name
 from widedeep.spec import with_paths
-from widedeep.training.feed import Feed, Lesson
+from widedeep.training.feed import Feed, Lesson, Shapes
 from widedeep.training.loop import Run, run_epochs
 from widedeep.training.metrics import Metrics, skill
 from widedeep.training.progress import Progress
@@ -34,7 +34,8 @@ from widedeep.training.state import State
 def fit(prepared: Prepared, progress: Progress) -> Trained:
     training, tables = prepared.spec.training, prepared.tables
     assert training.epochs
-    encoder, run = _train(prepared, prepared.train, prepared.valid, training.epochs, "Training", progress)
+    train = partial(_train, prepared, progress, Shapes())
+    encoder, run = train(prepared.train, prepared.valid, training.epochs, "Training")
     history, valid = run.history, run.history[run.epoch - 1].get("valid")
     valid = valid and valid | {"global_step": int(run.state.step)}
     gaps = Gaps(encoder, (prepared.valid or prepared.rows).sample.blocks, trained_on=not prepared.valid).shares()
@@ -44,7 +45,7 @@ def fit(prepared: Prepared, progress: Progress) -> Trained:
         # Memorising ids sets in suddenly, and not at the same epoch in every run. With no rows left to
         # validate on, its sign is a training loss well below the one at which the first run was best.
         rows, least_loss = prepared.rows, 0.97 * history[run.epoch - 1]["train_loss"]
-        encoder, run = _train(prepared, rows, None, run.epoch, "Refitting", progress, least_loss)
+        encoder, run = train(rows, None, run.epoch, "Refitting", least_loss)
 
     fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), list(prepared.warnings)
     given = prepared.valid if prepared.train is prepared.rows else None
@@ -68,11 +69,12 @@ def tested(trained: Trained, rows: Rows | None) -> Trained:
 
 def _train(
     prepared: Prepared,
+    progress: Progress,
+    shapes: Shapes,
     rows: Rows,
     valid: Rows | None,
     epochs: int,
     title: str,
-    progress: Progress,
     least_loss: float = 0,
 ) -> tuple[Encoder, Run]:
     spec = with_paths(prepared.spec, lambda _: ())  # a model holds no path
@@ -80,7 +82,9 @@ def _train(
     examples = prepared.sampler.examples(rows)
     encoder = Encoder(spec, prepared.label).fit(examples, {None: rows} | prepared.events)
     state = State.start(initial_weights(Network.of(encoder).architecture, encoder), spec)
-    run = Teacher(encoder, prepared.sampler, progress).train(state, rows, examples, valid, epochs, title, least_loss)
+    run = Teacher(encoder, prepared.sampler, progress, shapes).train(
+        state, rows, examples, valid, epochs, title, least_loss
+    )
     encoder.forget_rows(Ageing())
     return encoder, run
 
@@ -90,6 +94,7 @@ class Teacher:
     encoder: Encoder
     sampler: Sampler
     progress: Progress
+    shapes: Shapes
 
     def train(
         self,
@@ -106,7 +111,7 @@ class Teacher:
         assert spec.training.batch_size
         network = Network.of(encoder)
         redraw = (lambda epoch: self._lesson(sampler.examples(rows, epoch))) if spec.negatives.sampled else None
-        feed = Feed(self._lesson(examples), network.architecture.tables, spec.training.batch_size, redraw)
+        feed = Feed(self._lesson(examples), network.architecture.tables, spec.training.batch_size, redraw, self.shapes)
         validate = None
         if valid:
             valid = sampler.examples(valid, 0) if spec.negatives.sampled else valid

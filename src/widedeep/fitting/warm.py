@@ -61,7 +61,7 @@ def warm_start(
     summary = replace(parent.summary, rows=len(rows), epochs=0, history=[], valid=None, test=None, warm_start=report)
     gaps, fingerprints = parent.gaps, parent.fingerprints
     if examples:
-        run = Teacher(encoder, sampler, progress).train(
+        run = Teacher(encoder, sampler, progress, delivery.shapes).train(
             state, rows, examples, valid, spec.warm_start.epochs, "Learning"
         )
         state, record = run.state, run.history[run.epoch - 1]

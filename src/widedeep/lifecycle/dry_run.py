@@ -11,7 +11,7 @@ from widedeep.model import store
 from widedeep.model.answering import Answerer, RequestError
 from widedeep.model.scoring import Scorer
 
-ROWS = 24
+ROWS = 300
 
 
 def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:

@@ -1,6 +1,7 @@
 """Shuffled batches for the step, prepared on the host while the previous ones train."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -37,23 +38,36 @@ class Lesson(NamedTuple):
     """Added to each row's logits."""
 
 
+@dataclass
+class Shapes:
+    """Sizes that only grow, with room to spare, since each change is a new compile. A job's runs share them."""
+
+    stacked: int = 1
+    items: dict[str, int] = field(default_factory=dict)
+    touched: dict[str, int] = field(default_factory=dict)
+
+
 class Feed:
     def __init__(
-        self, lesson: Lesson, tables: tuple[Table, ...], batch_size: int, redraw: Callable[[int], Lesson] | None = None
+        self,
+        lesson: Lesson,
+        tables: tuple[Table, ...],
+        batch_size: int,
+        redraw: Callable[[int], Lesson] | None = None,
+        shapes: Shapes | None = None,
     ) -> None:
         """`redraw` gives as many other rows for each epoch after the first."""
         self._tables, self._redraw, encoded = tables, redraw, lesson.encoded
         self._take(lesson)
         self._batch_size = min(batch_size, round_up(encoded.rows, 32))
         self.steps = -(-encoded.rows // batch_size)
-        needed = STEPS_A_CALL if batch_size <= SMALL_BATCH else round_up(self.steps, 32)
-        self._stacked = max(1, min(STEPS_A_CALL, needed, ROWS_A_CALL // self._batch_size))
+        self._shapes = shapes = shapes or Shapes()
+        needed = STEPS_A_CALL if batch_size <= SMALL_BATCH else max(shapes.stacked, round_up(self.steps, 32))
+        self._stacked = shapes.stacked = max(1, min(STEPS_A_CALL, needed, ROWS_A_CALL // self._batch_size))
         # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
         self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
         self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}
-        # Capacities only grow, and with room to spare, since each change of shape is a new compile.
-        self._item_capacity = {table.name: 256 for table in tables if table.lists}
-        self._touched_capacity = dict.fromkeys(self._positions, 0)
+        shapes.items = {table.name: shapes.items.get(table.name, 256) for table in tables if table.lists}
 
     def _take(self, lesson: Lesson) -> None:
         self._encoded = lesson.encoded
@@ -83,8 +97,8 @@ class Feed:
         count, padding = len(batches), self._encoded.rows
         rows = np.full((self._stacked, batches.shape[1]), padding)
         rows[:count] = batches
-        batch = self._encoded.batches(rows, self._item_capacity)
-        self._item_capacity = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
+        batch = self._encoded.batches(rows, self._shapes.items)
+        self._shapes.items = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
         touched = {table.name: self._renumber(table, batch.lookups[table.name], count) for table in self._tables}
         present = (rows < padding)[..., None].astype(np.float32)
         targets, weights, offsets = (column[rows] for column in self._columns)
@@ -113,10 +127,11 @@ class Feed:
             renumbered = positions.take(ids, mode="clip").reshape(steps, -1)
             single[:], items[:] = renumbered[:, :singles], renumbered[:, singles:]
 
-        if (most := max(map(len, found))) > self._touched_capacity[table.name]:
+        capacities = self._shapes.touched
+        if (most := max(map(len, found))) > capacities.get(table.name, 0):
             least = 2048 if self._batch_size <= SMALL_BATCH else 64
-            self._touched_capacity[table.name] = min(round_up(most * 17 // 16 + 16, least), per_step)
-        touched = np.zeros((self._stacked, self._touched_capacity[table.name]), np.int32)
+            capacities[table.name] = min(round_up(most * 17 // 16 + 16, least), per_step)
+        touched = np.zeros((self._stacked, capacities[table.name]), np.int32)
         for step, distinct in enumerate(found):
             touched[step, : len(distinct)] = distinct
         return touched

@@ -16,6 +16,8 @@ from widedeep.training.progress import Progress
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import train_steps
 
+PARENT_STEPS = 20
+"""After a warm start, the parent's layers weigh in the average as this many steps would, however old it is."""
 BLOWN_UP = 1000
 """A run has diverged when its loss is this many times an untrained model's."""
 
@@ -39,7 +41,7 @@ def run_epochs(
     least_loss: float = 0,
 ) -> Run:
     """Without `validate`, an epoch whose training loss is below `least_loss` is undone, and ends the run."""
-    trainer, history = _Trainer(network, spec, state, feed.steps), []
+    trainer, history = _Trainer(network, spec, state), []
     best_loss, best_epoch = np.inf, 0
     for epoch, stacks in enumerate(feed.epochs(spec.training.seed, epochs), start=1):
         record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, epoch, progress)}
@@ -62,9 +64,8 @@ def run_epochs(
 
 
 class _Trainer:
-    def __init__(self, network: Network, spec: Spec, state: State, steps: int) -> None:
-        # After a warm start the parent's layers weigh in the average as a few epochs would, however old it is.
-        averaged_from = max(0, int(state.step) - int(float(__import__("os").environ.get("AV", 3)) * steps))
+    def __init__(self, network: Network, spec: Spec, state: State) -> None:
+        averaged_from = max(0, int(state.step) - PARENT_STEPS)
         self._spec, (self._plan, dials) = spec, plan_and_dials(network, spec, averaged_from)
         self._dials, self.state = jax.device_put((dials, state), may_alias=False)
         self._first_loss: float | None = None
