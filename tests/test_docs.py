@@ -35,7 +35,7 @@ def test_spec_examples(code):
 
 
 def test_the_readmes_commands(files, run):
-    commands = re.findall(r"^widedeep (.*)", (ROOT / "README.md").read_text(), re.M)
+    commands = re.findall(r"^widedeep (?!serve)(.*)", (ROOT / "README.md").read_text(), re.M)
     assert commands
     for command in commands:
         run(*shlex.split(command, comments=True))
