@@ -258,6 +258,7 @@ def test_scores_stay_probabilities(settings):
 
 def test_a_logs_scores_follow_its_latest_rate(monkeypatch):
     monkeypatch.setattr("widedeep.fitting.calibration.ENOUGH", 300)
+    monkeypatch.setattr("widedeep.fitting.calibration.DOUBT", 3)
     rows = rare_clicks(20_000, 0).assign(time=np.arange(20_000) // 2000)
     rows["y"] |= (rows.time > 7) & (rows.index % 10 == 0)
     spec = {"label": "y", "log": {"time": "time"}, "features": {"x": {"kind": "number"}}}

@@ -83,6 +83,48 @@ def test_a_badly_trained_candidate_is_refused_and_its_day_can_be_learned_again(r
     assert refresh(registry, day(5))["rows"] == 2000
 
 
+@pytest.mark.parametrize("name", ["shuffled", "empty number"])
+def test_healthy_days_do_not_hide_a_corrupt_one(registry, tmp_path, name):
+    for number in range(5, 12):
+        (CORRUPTIONS[name][1](day(5)) if number == 5 else day(number)).to_csv(
+            tmp_path / f"{number:02}.csv", index=False
+        )
+    with pytest.raises(RefusedError, match="In file 1 of DATA"):
+        refresh(registry, tmp_path / "*.csv")
+
+
+def test_a_leap_in_time_and_an_empty_file_are_refused_and_repeated_rows_are_pointed_out(tmp_path):
+    refresh(tmp_path / "timed", week(), spec=TIMED)
+    for wrong in day(5).assign(day=94), day(5).assign(day=[5] * 1999 + [150]):
+        with pytest.raises(RefusedError, match="no rows between day"):
+            refresh(tmp_path / "timed", wrong)
+    with pytest.raises(InputError, match="no rows"):
+        refresh(tmp_path / "timed", day(5)[:0])
+    refresh(tmp_path / "flat", day(1), spec=SPEC)
+    assert (
+        "50% of the new rows equal"
+        in refresh(tmp_path / "flat", pd.concat([day(1), day(2)]), force=True)["warnings"][0]
+    )
+
+
+def test_corrupt_feedback_is_refused(tmp_path):
+    spec = TIMED | {"features": TIMED["features"] | {"watching": {"kind": "tally", "of": ["ad"], "actions": ["watch"]}}}
+    refresh(tmp_path, week().assign(watch=lambda rows: rows.click * 30), spec=spec)
+    with pytest.raises(RefusedError, match="'watch' has values about 1e"):
+        refresh(tmp_path, day(5).assign(watch=lambda rows: rows.click * 30_000))
+
+
+def test_days_with_few_positives_pass_and_stay_calibrated(tmp_path):
+    def rare(number, rows):
+        return day(number, rows).assign(click=lambda each: each.click * (np.arange(rows) % 60 == 0))
+
+    refresh(tmp_path, pd.concat(rare(number, 8000) for number in range(1, 5)), spec=TIMED)
+    for number in range(5, 9):
+        rows = rare(number, 1000)
+        refresh(tmp_path, rows.assign(click=rows.click * (rows.index < 800 + 200 * (number % 2))))
+        assert widedeep.load(tmp_path).evaluate(rare(number + 1, 60_000))["calibration"] == pytest.approx(1, abs=0.25)
+
+
 def test_force_is_recorded_and_can_be_rolled_back(registry, run):
     day(5).assign(price=None).to_csv("bad.csv", index=False)
     before = scores(widedeep.load(registry), day(6))
@@ -98,7 +140,7 @@ def test_force_is_recorded_and_can_be_rolled_back(registry, run):
 
 
 def test_strict_refuses_what_is_in_doubt(registry):
-    settings = {"gate.auc_margin": 1e-6, "gate.loss_margin": 1}
+    settings = {"gate.auc_margin": 5e-4, "gate.loss_margin": 1}
     with pytest.raises(RefusedError, match="too few rows to show"):
         refresh(registry, day(4, 500).assign(day=5), settings=settings | {"gate.strict": True})
     assert refresh(registry, day(4, 500).assign(day=5), settings=settings)["verdict"]["outcome"] == "inconclusive"
@@ -113,7 +155,7 @@ def test_given_rows_judge_and_are_not_learned(registry):
 
 def test_from_scratch_refits_through_the_gate(registry):
     everything = [week(), day(5)]
-    for number, rows in enumerate(everything):
+    for number, rows in enumerate([*everything, day(5)]):
         rows.to_csv(registry.parent / f"{number}.csv", index=False)
     result = refresh(registry, registry.parent / "*.csv", from_scratch=True)
     assert result["verdict"]["rows"] == 400 and "loss" in result["verdict"]["comparison"]

@@ -81,8 +81,8 @@ def test_a_jump_in_missing_or_unknown_values_is_reported(model):
     warnings = model.evaluate(fresh.assign(age=None, spent=fresh.spent * 1e6, user_id=fresh.user_id + 1000))["warnings"]
     assert [warning.partition(" of its")[0].partition(" of those")[0] for warning in warnings] == [
         "Column 'age' is missing in 100%",
-        f"Column 'spent' is far out of range in {fresh.spent.notna().mean():.0%}",
         "Column 'spent' has values about 1e+06 times the size",
+        f"Column 'spent' is far out of range in {fresh.spent.notna().mean():.0%}",
         "Column 'user_id' is unknown in 100%",
     ]
 

@@ -117,6 +117,15 @@ def test_candidates_may_be_bare_ids(tmp_path, flat):
         )
         assert_allclose([each["score"] for each in ranking], expected["score"], rtol=1e-5)
 
+    mixed = [3, {"item": "new", "price": 9, "category": "art", "time": None}, {"item": 4, "time": "2024-03-05"}]
+    together, *apart = (
+        client.post("/v1/rank", json={"context": context, "candidates": some}).json()["ranking"]
+        for some in (mixed, *([each] for each in mixed))
+    )
+    assert_allclose(sorted(each["score"] for each in together), sorted(each[0]["score"] for each in apart), rtol=1e-5)
+    bad = client.post("/v1/rank", json={"context": context, "candidates": [3, {"item": 4, "time": "noon"}]}).json()
+    assert (bad["row"], bad["field"]) == (1, "time") and "candidates[1]" in bad["error"]
+
 
 def test_many_classes_and_numbers(rows, tmp_path):
     for label in "city", "age":
@@ -149,7 +158,7 @@ GOOD = records(shoppers(2))
         ("predict", {"rows": [GOOD[0], 3]}, 422, r"rows\[1\] must be an object"),
         ("predict", {"rows": [GOOD[0] | {"tags": ["a"] * 1001}]}, 413, "'tags'.*1,001 items"),
         ("predict", {"rows": [{}] * 10_001}, 413, "limit is 10,000"),
-        ("predict", {"row": []}, 422, "needs 'rows'"),
+        ("predict", {"row": []}, 422, "takes 'rows' as a list"),
         ("predict", [], 422, "JSON object"),
         ("predict", b'{"rows": [{"age": NaN}]}', 400, "isn't JSON"),
         ("predict", b" " * (8 << 20 | 1), 413, "8 MB"),

@@ -60,6 +60,13 @@ def test_a_slow_id_earns_its_row_and_an_idle_one_loses_it(parent, tmp_path):
     assert 999 in ads(model) and 10 not in ads(model) and model.summary.warm_start["ids_expired"] > 0
 
 
+def test_several_warm_starts_in_a_day_age_ids_by_one_day():
+    model = widedeep.train(week(), spec=TIMED | {"warm_start": {"expire_after": 1}}, verbose=False)
+    for start in 0, 500, 1000:
+        model = child(model, day(5)[start : start + 500])
+    assert 10 in ads(model) and 10 not in ads(child(model, day(6)))
+
+
 def test_the_model_stops_growing(parent, tmp_path):
     model, sizes = child(parent, None, settings={"warm_start.expire_after": 3}), []
     for number in range(5, 17):

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad data, spec or usage. The message gives the place, the value and the fix."""
 
 
+class LimitError(InputError):
+    """Input past a stated limit."""
+
+
 class DivergedError(RuntimeError):
     """Training blew up. The message says when, and what to change."""
 

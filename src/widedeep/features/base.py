@@ -131,7 +131,3 @@ class Feature(ABC, Generic[OptionsT]):
         A row that was `trained_on` is judged as it would have been if it hadn't.
         """
         return {}
-
-    def sizes(self, block: Block) -> np.ndarray | None:
-        """For a quantity, the powers of ten of its values other than 0. A change of unit moves them all."""
-        return None

@@ -11,7 +11,7 @@ from widedeep.data.blocks import Block
 from widedeep.data.hashing import mix
 from widedeep.data.keys import Keys
 from widedeep.data.ragged import offsets_of, rows_of
-from widedeep.errors import InputError
+from widedeep.errors import LimitError
 from widedeep.features.base import Feature
 from widedeep.features.category import Category
 from widedeep.features.keyed import Keyed
@@ -38,7 +38,7 @@ def cross_keys(parts: Sequence[Keys], order: Sequence[int], name: str, seed: int
     if lists := {k: part.offsets for k, part in enumerate(parts) if part.offsets is not None}:
         combinations = np.prod([np.diff(starts) for starts in lists.values()], axis=0, dtype=np.float64)
         if combinations.max(initial=0) > MAX_COMBINATIONS:
-            raise InputError(
+            raise LimitError(
                 f"One row gives {name!r} {combinations.max():,.0f} combinations, and the limit is "
                 f"{MAX_COMBINATIONS:,}. Shorten the lists, or cross fewer of them."
             )

@@ -131,14 +131,18 @@ class Encoder:
                 fitting.append(name)
         return fitting
 
-    def grow(self, old: "Encoder", rows: Rows, events: Rows | None, ageing: Ageing) -> None:
-        """Start from the features of `old` that fit, and let them take in new `rows`, and the log's `events`."""
+    def grow(self, old: "Encoder", rows: Rows, events: Events, ageing: Ageing) -> None:
+        """Start from the features of `old` that fit, and grow them on new `rows` and other tables' `events`.
+
+        If the log's are among those, its tallies take them in.
+        """
 
         def grow(feature: Feature) -> None:
-            if isinstance(feature, Remembering) and events:
-                feature.remember(events.blocks, self.label)
-            if not self.spec.only_remembered.get(feature.name):  # another table's values aren't in these rows
-                feature.grow(rows, ageing)
+            if isinstance(feature, Remembering) and None in events:
+                feature.remember(events[None].blocks, self.label)
+            table = self.spec.only_remembered.get(feature.name)
+            if source := events.get(table) if table else rows:
+                feature.grow(source, ageing)
 
         kept = [self.features[name].like(old.features[name]) for name in self.fitting(old)]
         if rows:  # a feature's keys don't depend on what its parts have taken in, so the order is free

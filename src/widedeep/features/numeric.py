@@ -12,6 +12,7 @@ from widedeep.data.zones import to_local
 from widedeep.features.base import Feature
 from widedeep.spec.features import OfNumbers
 
+SIZE = "size"
 OptionsT = TypeVar("OptionsT", bound=OfNumbers)
 
 
@@ -36,10 +37,10 @@ class Numeric(Feature[OptionsT]):
 
     def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
         values = block[self.readings[0]]
-        return {"missing": np.isnan(values)} | ({} if self.options.date_part else {"zero": values == 0})
+        return {"missing": np.isnan(values)} if self.options.date_part else number_marks(values)
 
-    def sizes(self, block: Block) -> np.ndarray | None:
-        if self.options.date_part:
-            return None
-        values = np.abs(self.numbers(block))
-        return np.log10(values[(values > 0) & (values < np.inf)])
+
+def number_marks(values: np.ndarray) -> dict[str, np.ndarray]:
+    """Which are missing or zero, and the others' powers of ten, which a change of unit moves all alike."""
+    sizes = np.log10(np.abs(values[np.isfinite(values) & (values != 0)]))
+    return {"missing": np.isnan(values), "zero": values == 0, SIZE: sizes}

@@ -16,6 +16,8 @@ from widedeep.training.metrics import sigmoid
 
 ENOUGH = 10_000
 """Rows of the rarer class: they give its rate to about 1%."""
+DOUBT = 300
+"""With only this many, half of the shift is made: the rest is as likely their noise."""
 
 
 def calibrated(encoder: Encoder, weights: Weights, rows: Rows) -> Label:
@@ -36,4 +38,4 @@ def calibrated(encoder: Encoder, weights: Weights, rows: Rows) -> Label:
     for _ in range(20):  # the mean's logit moves no faster than the shift, so this can't overshoot
         mean = np.clip(np.average(sigmoid(logits + shift), weights=shares), 1e-12, 1 - 1e-12)
         shift += np.log(rate / (1 - rate) * (1 - mean) / mean)
-    return replace(label, shift=label.shift + float(shift))
+    return replace(label, shift=label.shift + float(shift) * len(rarer) / (len(rarer) + DOUBT))

@@ -11,6 +11,7 @@ from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
+from widedeep.fitting.fit import fingerprints_of
 from widedeep.fitting.loading import Loader, as_logged, without_unread_columns
 from widedeep.fitting.prepare import with_features, without_dropped
 from widedeep.fitting.survey import Inputs, survey
@@ -18,6 +19,7 @@ from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
 from widedeep.model.logbook import Logbook
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
+from widedeep.model.watching import overlap
 from widedeep.spec import Spec, build_spec
 from widedeep.training.feed import Shapes
 
@@ -32,6 +34,8 @@ class Delivery:
     """Which of those history lacks."""
     unlearned: np.ndarray
     """Which of the log's the weights haven't learned from."""
+    repeated: np.ndarray
+    """Which of the log's are in files that were given twice."""
     digests: Digests
     """The model's, once it has taken them all in."""
     parent_can_read: bool
@@ -76,20 +80,28 @@ def receive(parent: Trained, spec: Spec, inputs: Inputs) -> Delivery:
     events |= {name: loader.events(name) for name in inputs.events if encoder.remembering(name)}
 
     # A file is known by the columns that the parent read of it, and from now on by those that are read now.
-    digests, unknown = parent.logbook.digests, {}
+    digests, unknown, repeated = parent.logbook.digests, {}, {}
     for name, rows in events.items():
         readers = [old] if can_read and (name is None or old.remembering(name)) else []
         readers += [encoder] if not readers or _reads(old, name) != _reads(encoder, name) else []
         found = [Stamped.of(each, loader.tables, name, rows) for each in readers]
+        repeated[name] = found[0].repeated
         for record in [record_of(name), *([] if name else [LEARNED])]:
             masks = [parent.logbook.digests.unknown(record, stamped) for stamped in found]
             unknown[record] = masks[0]
             for stamped, mask in zip(found, masks, strict=True):
                 digests = digests.adding(record, stamped, mask)
     unremembered, unlearned = {name: unknown[record_of(name)] for name in events}, unknown[LEARNED]
+    if can_read and (seen := overlap(parent.fingerprints, fingerprints_of(old, loader.tables, log.where(unlearned)))):
+        loader.warnings.append(
+            f"{seen:.0%} of the new rows equal rows that the model has learned. They count again: if this data "
+            "repeats an earlier file's with changes, pass only what is new."
+        )
     valid, test = (None if data is None else loader.like_log(data, label) for data in (inputs.valid, inputs.test))
     spec, tables = without_unread_columns(spec, label, loader.tables)
-    return Delivery(spec, tables, events, unremembered, unlearned, digests, can_read, valid, test, loader.warnings)
+    return Delivery(
+        spec, tables, events, unremembered, unlearned, repeated[None], digests, can_read, valid, test, loader.warnings
+    )
 
 
 def remembering(parent: Trained, delivery: Delivery) -> Trained:

@@ -38,7 +38,11 @@ def fit(prepared: Prepared, progress: Progress) -> Trained:
     encoder, run = train(prepared.train, prepared.valid, training.epochs, "Training")
     history, valid = run.history, run.history[run.epoch - 1].get("valid")
     valid = valid and valid | {"global_step": int(run.state.step)}
-    gaps = Gaps(encoder, (prepared.valid or prepared.rows).sample.blocks, trained_on=not prepared.valid).shares()
+    others = {name: rows for name, rows in prepared.events.items() if name}
+    held_out = prepared.valid if prepared.train is not prepared.rows else None
+    gaps = (
+        Gaps(encoder, (held_out or prepared.rows).sample.blocks, trained_on=not held_out).with_events(others).shares()
+    )
 
     rows = prepared.train
     if training.refit and rows is not prepared.rows:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.rows import Rows
+from widedeep.data.timeline import EARLIEST
 from widedeep.errors import InputError
 from widedeep.features.base import Ageing
 from widedeep.features.encoder import Encoder
@@ -13,6 +14,7 @@ from widedeep.fitting.calibration import calibrated
 from widedeep.fitting.delivery import Delivery, logbook_after
 from widedeep.fitting.examples import Sampler
 from widedeep.fitting.fit import Teacher, fingerprints_of, named_slots, tested
+from widedeep.model.digests import LEARNED
 from widedeep.model.remapping import Remapping
 from widedeep.model.trained import Trained
 from widedeep.model.watching import Gaps, sketch
@@ -42,7 +44,10 @@ def warm_start(
     examples = sampler.examples(rows) if rows else rows
 
     ageing = _ageing(parent, encoder, None if continuing else rows)
-    encoder.grow(old, examples, None if encoder.clock else rows, ageing)
+    others: dict[str | None, Rows] = {
+        name: each.where(delivery.unremembered[name]) for name, each in delivery.events.items() if name
+    }
+    encoder.grow(old, examples, others | ({} if encoder.clock else {None: rows}), ageing)
     if added := [name for name in encoder.features if name not in kept]:
         if lacking := [
             name
@@ -68,10 +73,12 @@ def warm_start(
         summary = replace(
             summary, epochs=run.epoch, global_step=int(state.step), history=run.history, valid=record.get("valid")
         )
-        encoder.label = calibrated(encoder, state.scoring_weights, rows)
+        encoder.label = calibrated(
+            encoder, state.scoring_weights, delivery.log.where(delivery.unlearned) if continuing else rows
+        )
         fingerprints = sketch([fingerprints, fingerprints_of(encoder, delivery.tables, rows)])
         if not continuing:
-            gaps = Gaps(encoder, rows.sample.blocks, trained_on=True).blended(gaps)
+            gaps = Gaps(encoder, rows.sample.blocks, trained_on=True).with_events(others).blended(gaps)
     if continuing:
         before = parent.summary
         summary = replace(summary, rows=before.rows + len(rows), warm_start=before.warm_start, valid=before.valid)
@@ -101,7 +108,8 @@ def _ageing(parent: Trained, encoder: Encoder, rows: Rows | None) -> Ageing:
     windows = [w for each in encoder.spec.features.values() for w in getattr(each, "windows", None) or ()]
     reach = max([limit, *windows, *(encoder.spec.log.windows or ())])
     (before,) = clock.days(np.array([parent.logbook.last_time]))
-    return Ageing(max(1, len(days)), limit, int(clock.midnights(np.array([min(before, days[0]) - reach]))[0]))
+    elapsed = np.count_nonzero(clock.midnights(days) > parent.logbook.digests.seconds(LEARNED).max(initial=EARLIEST))
+    return Ageing(int(elapsed), limit, int(clock.midnights(np.array([min(before, days[0]) - reach]))[0]))
 
 
 def _carried_state(parent: Trained, encoder: Encoder, remapping: Remapping) -> tuple[State, list[str]]:
@@ -129,9 +137,9 @@ def _carried_state(parent: Trained, encoder: Encoder, remapping: Remapping) -> t
             saved = {name: parent.optimizer[key] for name in carried if (key := f"{slot}/{name}") in parent.optimizer}
             remapping.carry(saved, by_name({array: values}, encoder.layout), as_unknown=False)
     reset += [
-        name.removeprefix("embeddings/")
+        f"the weights of {name.partition('/')[2]}"
         for name in views.keys() - carried
-        if name in named and name.startswith("embeddings/")
+        if name in named and name.partition("/")[2].rpartition("/")[0] in remapping.features
     ]
     return state, reset + [f"the state of {group}.optimizer" for group in changed]
 
@@ -149,7 +157,7 @@ def _report(old: Encoder, new: Encoder, remapping: Remapping, kept: list[str], r
         "kept": kept,
         "added": [name for name in new.features if name not in old.features],
         "removed": [name for name in old.features if name not in new.features],
-        "reset": [name for name in new.features if name in old.features and name not in kept] + sorted(reset),
+        "reset": [name for name in new.features if name in old.features and name not in kept] + sorted(set(reset)),
         "ids_kept": carried,
         "ids_added": sum(map(len, remapping.ids.values())) - carried,
         "ids_expired": sum(len(old.features[name].state["keys"]) for name in remapping.ids) - carried,

@@ -4,14 +4,26 @@ Corrupt data can't be found by comparing the two, since the candidate that learn
 held-out rows that are corrupt in the same way. So the data is first held against the live model alone.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
+from widedeep.data.clock import day_name
 from widedeep.data.rows import Rows
+from widedeep.data.times import DAY
+from widedeep.fitting.delivery import Delivery
 from widedeep.insight.comparing import Scored, paired
+from widedeep.model.digests import record_of
 from widedeep.model.scoring import Scorer
+from widedeep.model.trained import Trained
 from widedeep.model.watching import Gaps
 from widedeep.spec import Gate
+
+LONGEST_LEAP = 14
+LUCK = 8
+"""Rows that expect up to this many positives may have none by chance, which their own spread can't show."""
 
 Outcome = Literal["passed", "inconclusive", "failed"]
 
@@ -37,37 +49,67 @@ class Verdict:
         return {"outcome": self.outcome, "reasons": reasons} | vars(self)
 
 
-def check_inputs(verdict: Verdict, live: Scorer, parts: list[Rows]) -> None:
-    usual = live.trained.gaps
-    jumps = [Gaps(live.encoder, rows.blocks).jumps(usual, grave=True) for rows in parts]
-    for sentence in max(jumps, key=len):
-        verdict.add("inputs", "failed", sentence)
-    if not any(jumps):
+def check_rows(verdict: Verdict, live: Trained, judged: Rows, delivery: Delivery) -> bool:
+    """Returns whether the live model can be measured on them at all."""
+    verdict.rows, least = len(judged), delivery.spec.gate.least_rows
+    if len(judged) < least:
+        problem = f"There are {len(judged):,} rows to judge on, and gate.least_rows is {least:,}."
+        fix = "Pass these rows again with the next ones" if judged else "Add rows that the live model hasn't learned"
+        verdict.add("rows", "failed", f"{problem} {fix}, or pass --valid.")
+    if not delivery.parent_can_read:
+        verdict.add("rows", "failed", "The new rows lack columns that the live model reads, so it can't be compared.")
+    return bool(judged and delivery.parent_can_read and judged.column(live.encoder.label.weights).any())
+
+
+def check_times(verdict: Verdict, live: Trained, rows: Rows) -> None:
+    """A wrong date would become the model's present, and empty the windows of every request that has no time."""
+    clock, known = live.encoder.clock, live.logbook.digests.seconds(record_of(None))
+    if not (clock and rows and len(known)):
+        return
+    end, days = clock.days(known[-1:]), np.unique(clock.days(rows.column(clock.times)))
+    days, usual = np.append(end, days[days > end]), np.diff(known).max(initial=0) / DAY
+    if (leaps := np.flatnonzero(np.diff(days) > max(LONGEST_LEAP, 2 * usual))).size:
+        span = " and ".join(map(day_name, days[leaps[0] : leaps[0] + 2]))
+        verdict.add(
+            "times", "failed", f"There are no rows between {span}. Check the dates; after a real pause, --force."
+        )
+
+
+def check_inputs(verdict: Verdict, live: Scorer, parts: dict[str, Rows], events: dict[str, Rows]) -> None:
+    """Each part is checked alone, so that healthy days can't dilute a corrupt one."""
+    gaps = {name: Gaps(live.encoder, rows.blocks) for name, rows in parts.items()}
+    gaps |= {f"the events {name!r}": Gaps(live.encoder).with_events({name: rows}) for name, rows in events.items()}
+    jumps = {name: each.jumps(live.trained.gaps, grave=True) for name, each in gaps.items()}
+    worst = max(jumps, key=lambda name: len(jumps[name]))
+    for sentence in jumps[worst]:
+        verdict.add("inputs", "failed", f"In {worst}: {sentence}")
+    if not jumps[worst]:
         verdict.add("inputs", "passed", "No column has gone empty or unknown, or changed its unit.")
 
 
-def check_labels(verdict: Verdict, live: Scorer, parts: list[Scored]) -> float:
+def check_labels(verdict: Verdict, live: Scorer, parts: dict[str, Scored]) -> float:
     """Labels that the live model suddenly can't predict are likelier broken than new. Returns its skill on them."""
     usual = max(live.trained.summary.skill or 0, 0)
-    totals = [(each.losses @ each.weights, each.constant_losses @ each.weights) for each in parts]
-    skills = [1 - loss / max(constant, 1e-12) for loss, constant in totals]
-    # Of a loss near zero, a small rise would be a large share: only the skill that is lost counts.
-    broken = [each.mean(each.losses - (1 - usual / 2) * each.constant_losses).low > 0 for each in parts]
-    overall = float(1 - sum(loss for loss, _ in totals) / max(sum(constant for _, constant in totals), 1e-12))
-    skill = skills[broken.index(True)] if any(broken) else overall
-    finding = f"The live model saves {max(skill, -9.99):.1%} of a constant's loss on the new rows"
-    finding += "" if live.trained.summary.skill is None else f", against {usual:.1%} before"
-    if any(broken):
-        verdict.add(
-            "labels", "failed", f"{finding}. Check that the labels aren't flipped, shuffled or in another unit."
-        )
+    before = "" if live.trained.summary.skill is None else f", against {usual:.1%} before"
+
+    def skill(*some: Scored) -> float:
+        constant = sum(each.constant_losses @ each.weights for each in some)
+        return max(float(1 - sum(each.losses @ each.weights for each in some) / max(constant, 1e-12)), -9.99)
+
+    for name, each in parts.items():
+        excess = each.mean(each.losses - (1 - usual / 2) * each.constant_losses).low * len(each.labels)
+        if excess > (0 if each.task == "regression" else LUCK):
+            finding = f"In {name}, the live model saves {skill(each):.1%} of a constant's loss{before}."
+            verdict.add("labels", "failed", f"{finding} Are labels flipped, shuffled or constant, or columns swapped?")
+            break
     else:
-        verdict.add("labels", "passed", f"{finding}.")
-    return overall
+        finding = f"The live model saves {skill(*parts.values()):.1%} of a constant's loss on the new rows{before}."
+        verdict.add("labels", "passed", finding)
+    return skill(*parts.values())
 
 
 def check_candidate(verdict: Verdict, live: Scored, candidate: Scored, gate: Gate) -> None:
-    """A metric fails if it is surely worse, and by more than its margin; it passes if it is surely within that."""
+    """A metric passes if it is surely within its margin. It fails beyond that if surely worse, or ten times beyond."""
     verdict.comparison = paired(live, candidate)
     margins = {"loss": gate.loss_margin * verdict.comparison["loss"]["first"], "auc": gate.auc_margin}
     margins["gauc"] = 2 * gate.auc_margin
@@ -80,7 +122,7 @@ def check_candidate(verdict: Verdict, live: Scored, candidate: Scored, gate: Gat
         )
         if most <= margins[name]:
             verdict.add(name, "passed", f"{finding}.")
-        elif not harm <= margins[name] and (not least <= 0 or name == "loss"):
+        elif math.isnan(harm) or harm > margins[name] * (1 if least > 0 else 10):
             verdict.add(name, "failed", f"{finding}, which is worse by more than the margin of {margins[name]:.2g}.")
         else:
             outcome: Outcome = "failed" if gate.strict else "inconclusive"
@@ -92,6 +134,7 @@ def check_calibration(verdict: Verdict, live: Scored, candidate: Scored, gate: G
     mean = candidate.mean(candidate.labels).value
     scale = mean if candidate.task == "binary" else candidate.mean(candidate.constant_losses).value ** 0.5
     before, bias = (each.mean(each.predictions - each.labels) for each in (live, candidate))
-    off = max(bias.low, -bias.high) > gate.calibration_margin * scale and abs(bias.value) > abs(before.value)
+    luck = LUCK / len(candidate.labels) * (candidate.task == "binary")
+    off = max(bias.low, -bias.high) > gate.calibration_margin * scale + luck and abs(bias.value) > abs(before.value)
     finding = f"The candidate's mean score is {mean + bias.value:.4g}, and the mean label {mean:.4g}."
     verdict.add("calibration", "failed" if off else "passed", finding)

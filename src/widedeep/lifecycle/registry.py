@@ -3,6 +3,7 @@
     registry.json     the live version's number, a record of each version, and the latest refusals
     versions/N/       a model folder, which never changes
     drafts/           candidates that aren't versions yet
+    unlisted/         versions that were found on disk but not in registry.json
 
 Replacing `registry.json` is the only step that readers can see, and it is atomic. A version is whole
 on disk before it is named there, and is deleted only after it no longer is. Writers hold a lock.
@@ -11,6 +12,7 @@ on disk before it is named there, and is deleted only after it no longer is. Wri
 import json
 import logging
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -93,6 +95,7 @@ class Registry:
                         "refusals": [],
                     },
                 )
+            cls(path)._set_aside()
             cls(path)._tidy()
             try:
                 yield cls(path)
@@ -149,6 +152,14 @@ class Registry:
     def _change(self, **changes: Any) -> None:
         _write(self.path, self._index | changes)
         self._index |= changes
+
+    def _set_aside(self) -> None:
+        """A version newer than the index knows may be a killed writer's, or the index may be a backup. It is kept."""
+        newest = max((each["version"] for each in self._index["versions"]), default=0)
+        for folder in self.path.glob("versions/*"):
+            if folder.name.isdigit() and int(folder.name) > newest:
+                (self.path / "unlisted").mkdir(exist_ok=True)
+                folder.rename(self.path / "unlisted" / f"{folder.name}-{time.time_ns()}")
 
     def _tidy(self) -> None:
         named = {str(each["version"]) for each in self._index["versions"]}

@@ -14,7 +14,7 @@ from widedeep.data.encoded import Encoded
 from widedeep.data.keys import Keys
 from widedeep.data.source import name_key
 from widedeep.data.sql import is_expression
-from widedeep.errors import InputError
+from widedeep.errors import InputError, LimitError
 from widedeep.features.stacked import Categories, Numbers, Vocabularies, stack_of
 from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking, longest
 from widedeep.model.scoring import Scorer
@@ -55,6 +55,7 @@ class Answerer:
             self.of_item = [r for r in scorer.pairing.of_item if name_key(r.column) != name_key(log.item or "")]
             self._separate |= {scorer.pairing.item} if self.of_item else set()
             self.readings += [scorer.pairing.item] * (bool(self.of_item) and scorer.pairing.item not in self.readings)
+        self._optional = {name_key(reading.column) for reading in (self.time, *self.of_item) if reading}
 
     def warm(self) -> "Answerer":
         """Compile every shape, and build every index."""
@@ -78,15 +79,37 @@ class Answerer:
                     "" if name == "rows" else ", or an item's id" if item else "; bare ids need a model with log.item"
                 )
                 raise RequestError(f"{name}[{odd[0]}] must be an object of fields{bare}.", 422, odd[0])
-        context, fields = context or {}, frozenset().union(*rows)
+        if not self._optional:
+            return self._alike(rows, context or {}, name)
+        # Rows that leave out different things, such as a bare id beside a new item's columns, are read apart.
+        groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        rows, context = [self._timed(row) for row in rows], self._timed(context or {})
+        optional = [key for key in frozenset().union(*rows) if name_key(key) in self._optional]
+        for number, row in enumerate(rows):
+            groups[tuple(key for key in optional if key in row) if optional else ()].append(number)
+        logits = np.zeros((len(rows), self.scorer.label.outputs), np.float32)
+        for numbers in groups.values():
+            try:
+                logits[numbers] = self._alike([rows[number] for number in numbers], context, name)
+            except RequestError as error:
+                raise error.renumbered(name, numbers) from None
+        return logits
+
+    def _timed(self, row: Row) -> Row:
+        """A time of null is one that is left out."""
+        is_null = self.time and row.get(self.time.column, 0) is None
+        return {key: value for key, value in row.items() if key != self.time.column} if self.time and is_null else row
+
+    def _alike(self, rows: Sequence[Row], context: Row, name: str) -> np.ndarray:
+        fields = frozenset().union(*rows)
         if not fields.isdisjoint(context):  # a candidate's own value comes first
             shared = {key: context[key] for key in fields.intersection(context)}
-            rows = [shared | row for row in rows]
+            rows = [{**shared, **row} for row in rows]
         try:
             encoded = self._encode(self._plan(frozenset(context), fields, name), context, rows, name)
             return self._shapes.logits(encoded, any_size=not self._limited)
         except InputError as error:
-            raise RequestError(str(error), 413 if "the limit" in str(error) else 422) from None
+            raise RequestError(str(error), 413 if isinstance(error, LimitError) else 422) from None
 
     def _encode(self, plan: _Plan, context: Row, rows: Sequence[Row], name: str) -> Encoded:
         places: tuple[Place, Place] = (lambda row: "context", lambda row: f"{name}[{row}]")

@@ -98,6 +98,10 @@ class Digests:
         since = np.maximum(_first_stamp(np.array([horizon])), self._get(SINCE).max(initial=0))
         return Digests({name: stamps[stamps >= since] for name, stamps in self.records.items()} | {SINCE: since})
 
+    def seconds(self, record: str) -> np.ndarray:
+        """The known rows' times, sorted."""
+        return (self._get(record) >> HASH_BITS).astype(np.int64) + EARLIEST
+
     def _get(self, record: str) -> np.ndarray:
         return self.records.get(record, np.zeros(0, np.uint64))
 

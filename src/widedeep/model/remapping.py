@@ -13,7 +13,7 @@ from widedeep.network.architecture import Weights
 class Remapping:
     def __init__(self, old: Encoder, new: Encoder, features: Container[str]) -> None:
         """`features` are those that mean the same in both."""
-        self._features = features
+        self.features = features
         self.ids = {
             name: was.find(feature.state["keys"])
             for name, feature in new.features.items()
@@ -32,7 +32,7 @@ class Remapping:
             half, _, rest = name.partition("/")
             feature, _, part = (rest, "", "") if half == "gates" else rest.rpartition("/")
             if name not in old or (
-                half in ("wide", "embeddings", "first_layer", "gates") and feature not in self._features
+                half in ("wide", "embeddings", "first_layer", "gates") and feature not in self.features
             ):
                 continue
             source, ids = old[name], self.ids.get(self._owners.get(feature, ""))

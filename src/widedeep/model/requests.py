@@ -32,6 +32,13 @@ class RequestError(Exception):
         super().__init__(message)
         self.status, self.row, self.field = status, row, field
 
+    def renumbered(self, name: str, numbers: Sequence[int]) -> "RequestError":
+        """For rows that were these `numbers` of the request's."""
+        if self.row is None or f"{name}[{self.row}]" not in str(self):
+            return self
+        message = str(self).replace(f"{name}[{self.row}]", f"{name}[{numbers[self.row]}]", 1)
+        return RequestError(message, self.status, numbers[self.row], self.field)
+
 
 class Fields:
     """Parses these readings, each given with the key that it has in the objects."""

@@ -85,6 +85,7 @@ def _with_events(
         return trained
     trained = replace(trained, encoder=encoder.with_events({name: new}), logbook=logbook)
     if name:
+        report["warnings"] += Gaps(encoder).with_events({name: new}).jumps(trained.gaps)
         return trained
 
     trained = replace(trained, logbook=logbook.with_log(encoder, tables, new))

@@ -1,21 +1,24 @@
 """What a model remembers of its training rows, to tell when later rows aren't what they seem."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.blocks import Block, Reading
+from widedeep.data.blocks import AsNumbers, Block, Reading
 from widedeep.data.hashing import mix
 from widedeep.data.keys import Keys
+from widedeep.data.rows import Rows
 from widedeep.data.tables import SideTables, Table
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
+from widedeep.features.numeric import SIZE, number_marks
 
 JUMP = 0.1
-SIZE, FAR = "size", "far out of range"
+FAR = "far out of range"
 KEPT_FINGERPRINTS = 1 << 18
 
 Shares = dict[str, dict[str, float]]
@@ -34,9 +37,25 @@ class Gaps:
         marks: dict[tuple[str, str], np.ndarray] = {}
         for feature in self._encoder.features.values():
             if not feature.only_remembered and (gaps := feature.gaps(block, self._trained_on)):
-                sizes = feature.sizes(block)
-                gaps |= {} if sizes is None else {SIZE: sizes}
                 marks |= {(feature.readings[0].column, kind): marked for kind, marked in gaps.items()}
+        self._count(marks | self._feedback(block, None))
+
+    def with_events(self, events: Mapping[Any, Rows]) -> "Gaps":
+        for name, rows in events.items():
+            for block in rows.sample.blocks:
+                self._count(self._feedback(block, name))
+        return self
+
+    def _feedback(self, block: Block, events: str | None) -> dict[tuple[str, str], np.ndarray]:
+        """A fault in what only history reads shows in no score until the next day."""
+        marks: dict[tuple[str, str], np.ndarray] = {}
+        for reading in self._encoder.event_readings(events):
+            if type(reading) is AsNumbers and reading in block:
+                values, column = block[reading], f"{events}.{reading.column}" if events else reading.column
+                marks |= {(column, kind): each for kind, each in number_marks(values).items()}
+        return marks
+
+    def _count(self, marks: dict[tuple[str, str], np.ndarray]) -> None:
         for key, marked in marks.items():
             self._counts[key] += marked.sum(dtype=float) if key[1] == SIZE else np.count_nonzero(marked), len(marked)
 
@@ -45,7 +64,7 @@ class Gaps:
 
     def blended(self, usual: Shares) -> Shares:
         """The shares, leaning on the usual ones as far as there are few values to tell them by."""
-        shares: Shares = defaultdict(dict)
+        shares: Shares = defaultdict(dict, {column: dict(each) for column, each in usual.items()})
         for (column, kind), (marked, total) in self._counts.items():
             before = usual.get(column, {}).get(kind)
             if before is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from widedeep.data.encoded import Batch, Encoded, round_up
-from widedeep.errors import InputError
+from widedeep.errors import LimitError
 from widedeep.features.layout import Layout
 from widedeep.network.architecture import Architecture, Constants, Network, Weights
 from widedeep.network.forward import Stem, forward, head, stem
@@ -85,7 +85,7 @@ class FixedShapes:
             if (stop := min(encoded.rows, start + most_rows, *fitting)) == start:
                 if any_size:
                     return compute_logits(self._network, encoded)
-                raise InputError(f"The lists of row {start} give more than {most_items:,} values, the limit.")
+                raise LimitError(f"The lists of row {start} give more than {most_items:,} values, the limit.")
             items = max((each[stop] - each[start] for each in offsets), default=0)
             shape = next(shape for shape in self._shapes if shape[0] >= stop - start and shape[1] >= items)
             results.append(self._batch(encoded, start, stop, *shape))

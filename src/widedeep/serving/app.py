@@ -61,7 +61,7 @@ def _check(body: dict[str, Any], **kinds: Any) -> None:
     for field in [*kinds, *body]:
         if field not in kinds or not isinstance(body.get(field), kinds[field]):
             wanted = {"context": "an object", "k": "a whole number"}.get(field, "a list")
-            problem = f"needs {field!r}, as {wanted}" if field in kinds else f"has an unknown field, {listing([field])}"
+            problem = f"takes {field!r} as {wanted}" if field in kinds else f"has an unknown field, {listing([field])}"
             raise RequestError(f"The body {problem}. Its fields are {listing(kinds)}.", field=field)
 
 
@@ -95,7 +95,8 @@ class Server:
         def shown(view: Callable[[Served], Response], is_open: bool = False) -> Handler:
             async def handler(request: Request) -> Response:
                 try:
-                    is_open or self._authorise(request)  # type: ignore[func-returns-value]
+                    if not is_open:
+                        self._authorise(request)
                 except RequestError as error:
                     return _refusal(error)
                 return view(self.follower.served)

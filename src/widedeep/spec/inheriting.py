@@ -23,7 +23,7 @@ def inherited_spec(parent: Spec, source: SpecLike | None, overrides: Mapping[str
     tree |= {"columns": {}, "search": given.get("search", {}) if listed else {}}
     overrides = {key: value for key, value in overrides.items() if key != "search.categorical"}
     if "training.epochs" in overrides:
-        overrides["warm_start.epochs"] = overrides.pop("training.epochs")
+        overrides["warm_start.epochs"] = overrides["training.epochs"]
     spec = build_spec(tree, overrides)
 
     unlisted = {part for feature in spec.features.values() for part in feature.parts} - set(spec.features)

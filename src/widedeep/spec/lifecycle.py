@@ -30,4 +30,4 @@ class Gate(Options):
     calibration_margin: Positive = 0.1
     """How far its mean score may be from the mean label: as a share of that, or in a regression of the deviation."""
     strict: bool = False
-    """Refuse a candidate unless it is shown to be within the margins. Otherwise doubt is settled by its loss."""
+    """Refuse a candidate unless it is shown to be within the margins."""
