@@ -11,9 +11,9 @@ import pyarrow as pa
 T = TypeVar("T")
 
 
-def in_parallel(work: Callable[..., T], items: Iterable[Any], rows: int) -> list[T]:
-    """Map over columns on all cores, if they have enough rows to repay it."""
-    return list((_pool(os.getpid()).map if rows > 4096 else map)(work, items))
+def in_parallel(work: Callable[..., T], items: Iterable[Any], rows: int | None = None) -> list[T]:
+    """Map over columns on all cores, unless they have too few `rows` to repay it."""
+    return list((_pool(os.getpid()).map if rows is None or rows > 4096 else map)(work, items))
 
 
 def ahead(items: Iterator[T]) -> Iterator[T]:

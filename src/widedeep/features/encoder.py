@@ -149,7 +149,7 @@ class Encoder:
             in_parallel(grow, kept, len(rows))
 
     def forget_rows(self, ageing: Ageing) -> None:
-        in_parallel(lambda feature: feature.forget_rows(ageing), self.features.values(), 1 << 20)
+        in_parallel(lambda feature: feature.forget_rows(ageing), self.features.values())
 
     def with_events(self, events: Events, names: Container[str] | None = None) -> "Encoder":
         """A copy in which the features of these `names`, or all, remember these events too."""
@@ -163,7 +163,7 @@ class Encoder:
 
         chosen = [each for name, each in encoder.features.items() if names is None or name in names]
         for wave in _waves(chosen):
-            in_parallel(remember, wave, 1 << 20)
+            in_parallel(remember, wave)
         return encoder
 
     def only(self, features: Iterable[Feature]) -> "Encoder":

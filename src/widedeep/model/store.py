@@ -26,6 +26,7 @@ import safetensors.numpy
 from widedeep.data.conventions import Convention
 from widedeep.data.publishing import check_writable, publishing
 from widedeep.data.tables import SideTables, Table
+from widedeep.data.threads import in_parallel
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
@@ -95,9 +96,7 @@ def save(trained: Trained, path: Path) -> None:
     tables |= {f"latest-{role}.parquet": table for role, table in trained.logbook.latest.items()}
     with publishing(path) as draft:
         draft.mkdir()
-        for file, named in arrays.items():
-            contiguous = {name: np.asarray(array, order="C") for name, array in named.items()}
-            (draft / file).write_bytes(safetensors.numpy.save(contiguous))
+        in_parallel(lambda file: _write_arrays(arrays[file], draft / file), arrays)
         pq.write_table(_values_table(encoder), draft / VALUES, use_dictionary=False, write_statistics=False)
         for file, table in tables.items():
             pq.write_table(table.cells, draft / file)
@@ -110,7 +109,7 @@ def save(trained: Trained, path: Path) -> None:
             "gaps": trained.gaps,
             "convention": trained.convention._asdict(),
             "last_time": trained.logbook.last_time,
-            "files": {file.name: _checksum(file) for file in sorted(draft.iterdir())},
+            "files": _checksums(draft, sorted(file.name for file in draft.iterdir())),
         }
         (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
 
@@ -125,8 +124,8 @@ def verify(path: Path, skipped: Sequence[str] = ()) -> dict[str, Any]:
         )
     if manifest.pop("checksum", None) != _digest(manifest):
         raise _damaged(path, MANIFEST)
-    for file, checksum in manifest["files"].items():
-        if file not in skipped and not ((path / file).is_file() and _checksum(path / file) == checksum):
+    for file, checksum in _checksums(path, [file for file in manifest["files"] if file not in skipped]).items():
+        if checksum != manifest["files"][file]:
             raise _damaged(path, file)
     return manifest
 
@@ -199,9 +198,18 @@ def _damaged(path: Path, file: str) -> InputError:
     return InputError(f"The model {path} is damaged: {file} is missing or has changed. Copy or train it again.")
 
 
-def _checksum(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+def _write_arrays(named: dict[str, np.ndarray], file: Path) -> None:
+    file.write_bytes(safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in named.items()}))
+
+
+def _checksums(folder: Path, files: Sequence[str]) -> dict[str, str | None]:
+    def checksum(file: str) -> str | None:
+        if not (folder / file).is_file():
+            return None
+        with (folder / file).open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+
+    return dict(zip(files, in_parallel(checksum, files), strict=True))
 
 
 def _digest(manifest: dict[str, Any]) -> str:
