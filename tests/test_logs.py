@@ -94,7 +94,7 @@ def test_times_in_a_zone(cell):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([500_000], "name the unit"),
+        ([44_496], "name the unit"),
         ([1651334400, 0, 1651334401], "row 2.*differs"),
         ([20220231], "isn't a date"),
         ([2024032213], "strptime"),

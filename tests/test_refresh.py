@@ -191,6 +191,14 @@ def test_a_recommender_is_refreshed_and_updated(tmp_path, settings):
         refresh(tmp_path, tomorrow, tables={"items": tables["items"].assign(price=lambda items: items.price * 1000)})
 
 
+def test_the_first_days_command_may_be_repeated(run):
+    options = ["--label", "click", "--drop", "day", "--categorical", "ad", "--set", "columns.price.scale=log"]
+    for number in 1, 2:
+        day(number).to_csv("today.csv", index=False)
+        result = run("refresh", "registry", "today.csv", *options, "--json").json
+    assert result["version"] == 2 and not (result["warm_start"]["reset"] or result["warm_start"]["removed"])
+
+
 def test_old_versions_go(registry):
     for number in 5, 6, 7:
         refresh(registry, day(number), keep=2)

@@ -45,7 +45,7 @@ def test_only_a_model_or_an_empty_folder_is_replaced(model, folder, tmp_path):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("failing", [(store, "_checksum"), (Path, "replace")])
+@pytest.mark.parametrize("failing", [(store, "_checksums"), (Path, "replace")])
 def test_a_failed_save_leaves_the_old_model(model, folder, tmp_path, monkeypatch, failing):
     def fail(*arguments):
         raise OSError("No space left on device")

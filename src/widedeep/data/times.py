@@ -19,8 +19,13 @@ from widedeep.data.zones import from_local
 
 DAY = 86_400
 UNITS = {"day": DAY, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_SIZES = {"day": (0, 1e5), "date": (1e7, 3e7), **{u: (1e8 / UNITS[u], 5e9 / UNITS[u]) for u in ("s", "ms", "us", "ns")}}
-"""The numbers that each unit is taken for: day numbers, `20220501`, and epoch times from 1973 to 2128."""
+_SIZES = {
+    "day": (0, 25_000),
+    "date": (1e7, 3e7),
+    **{u: (1e8 / UNITS[u], 5e9 / UNITS[u]) for u in ("s", "ms", "us", "ns")},
+}
+"""The numbers that each unit is taken for: day numbers, `20220501`, and epoch times from 1973 to 2128.
+A spreadsheet's serial dates, which count from 1900, are above the day numbers and so are refused."""
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])([0-5]\d){0,2}")
 _CELL = (
     r"^(?P<date>.*?)(?:(?:^|[t\s,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"

@@ -59,6 +59,8 @@ def receive(parent: Trained, spec: Spec, inputs: Inputs) -> Delivery:
     if parent.summary.exported:
         raise InputError("That model is an export, which can't learn. Start from the model that it was made from.")
     inputs = inputs.or_from(spec, may_lack=True)
+    read = set(map(name_key, spec.feature_columns()))  # the first day's --drop may be repeated, and has had its effect
+    spec = build_spec(spec, {"search.drop": [column for column in spec.search.drop if name_key(column) in read]})
     spec = _completed(without_dropped(spec), parent, inputs)
     label = replace(label, column=spec.label, weight=spec.weight)
     encoder, reader = Encoder(spec, label), Reader(spec.data)

@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 import tempfile
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,10 @@ def serve(path: Path, host: str, port: int, workers: int, token: str | None, que
         log.warning("Anyone who can reach %s can use the model. Set WIDEDEEP_TOKEN to ask for a token.", host)
     log.info("Serving version %s on http://%s:%s once it is warm.", version, f"[{host}]" if ":" in host else host, port)
 
-    with closing(listener), tempfile.TemporaryDirectory(prefix="widedeep-metrics-") as metrics:
+    with closing(listener), ExitStack() as temporary:
         os.environ[SETTINGS] = json.dumps({"path": str(path), "token": token, "queue": queue, "poll": poll})
         if workers > 1:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = temporary.enter_context(tempfile.TemporaryDirectory())
             os.environ.setdefault("PJRT_NPROC", str(max(1, (os.cpu_count() or 1) // workers)))
         config = uvicorn.Config(
             f"{__name__}:worker",
