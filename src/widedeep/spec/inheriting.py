@@ -31,3 +31,18 @@ def inherited_spec(parent: Spec, source: SpecLike | None, overrides: Mapping[str
     unlisted = {part for feature in spec.features.values() for part in feature.parts} - set(spec.features)
     features = spec.features | {part: each for part, each in parent.features.items() if part in unlisted}
     return build_spec(spec, {"features": features})
+
+
+def _laid_over(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(old)
+    for key, value in new.items():
+        is_table = isinstance(value, dict) and isinstance(old.get(key), dict) and key not in ("optimizer", "split")
+        merged[key] = _laid_over(old[key], value) if is_table else value
+    return merged
+
+
+def _completed(options: Any, old: dict[str, Any] | None) -> Any:
+    """What was inferred for a feature isn't inferred again, since another day's rows might say otherwise."""
+    if not (isinstance(options, dict) and old and old["kind"] == options.get("kind")):
+        return options
+    return {key: old[key] for key in INFERRED if key in old} | options
