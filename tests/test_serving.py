@@ -230,7 +230,7 @@ def test_the_command_swaps_under_load(tmp_path, workers):
                         answers.append(client.post(f"{url}/v1/predict", json={"rows": rows}).json())
 
             (thread := threading.Thread(target=load)).start()
-            for version in [2, 1] * (10 // workers**2):
+            for version in [2, *[1, 2] * (10 // workers**2)]:
                 widedeep.rollback(tmp_path, version)
                 while thread.is_alive() and not (answers and answers[-1].get("version") == version):
                     time.sleep(0.01)
