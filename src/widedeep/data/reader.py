@@ -49,10 +49,10 @@ class Reader:
             queried.append(source)
         return queried
 
-    def open(self, data: DataLike, readings: Iterable[Reading], optional: Sequence[str] = ()) -> list[Source]:
-        """Sources that can give these readings. A file with no header may lack the `optional` columns."""
+    def open(self, data: DataLike, readings: Iterable[Reading]) -> list[Source]:
+        """Sources that can give these readings."""
         columns = [reading.column for reading in self.tables.own(readings)]
-        return self.queried(self.files(data, columns, optional), columns)
+        return self.queried(self.files(data, columns), columns)
 
     def blocks(self, sources: Sequence[Source], readings: Sequence[Reading]) -> Iterator[Block]:
         for block in read_blocks(sources, self.tables.own(readings), self.options, self.usual):

@@ -45,9 +45,9 @@ def columns_in(expression: str) -> tuple[str, ...]:
     with _connection(f"{expression!r} isn't an SQL expression") as connection:
         query = f"SELECT {expression}\n"
         connection.extract_statements(query)
-        tree = json.loads(connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0])
+        tree = connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0]
     nodes: list[dict[str, Any]] = []
-    json.loads(json.dumps(tree), object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
+    json.loads(tree, object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
     selected = [node["select_list"] for node in nodes if "select_list" in node]
     if len(selected) != 1 or len(selected[0]) != 1 or selected[0][0]["alias"]:
         raise InputError(f"{expression!r} must be one SQL expression of one row's columns, such as rating >= 4.")

@@ -46,8 +46,9 @@ class Encoder:
         self.spec, self.label, self.clock = spec, label, Clock(spec.log)
         self.features: dict[str, Feature] = {}
         """Parts come before the features that are made of them."""
+        only_remembered = spec.only_remembered
         for name in spec.features:
-            self._build(name).only_remembered = name in spec.only_remembered
+            self._build(name).only_remembered = name in only_remembered
 
     def _build(self, name: str) -> Feature:
         if name not in self.features:
@@ -78,6 +79,10 @@ class Encoder:
         roles = [AsKeys(column) for column in (self.spec.log.user, self.spec.log.item) if column]
         outcome = self.event_readings(None) if remembered else self.label.readings
         return list(dict.fromkeys([*outcome, *self.readings, *roles, *([self.clock.reading] if self.clock else [])]))
+
+    def delivered_readings(self, events: str | None) -> list[Reading]:
+        """What is read of the rows that are taken in: an event table's, or the log's."""
+        return self.event_readings(events) if events else self.log_readings()
 
     @property
     def all_readings(self) -> list[Reading]:

@@ -245,6 +245,13 @@ class Label:
         return max((1, 0), key=lambda k: (means_yes[k], -counts[k]))
 
 
+def as_logged(rows: Rows, spec: Spec, label: Label) -> Rows:
+    """Rows of the log, with their negatives weighted if those were down-sampled before it was saved."""
+    if spec.negatives.logged == 1:
+        return rows
+    return Rows((label.with_negatives_weighted(block, spec.negatives.logged) for block in rows.blocks), rows.scratch)
+
+
 def classes_of(spellings: Counter[str]) -> list[Class]:
     """Sorted, each in its commonest spelling; as numbers or booleans if all of them are."""
     commonest = {class_key(name): name for name, _ in reversed(spellings.most_common())}

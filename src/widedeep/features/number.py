@@ -12,7 +12,7 @@ from widedeep.data.rows import Rows
 from widedeep.features.base import RAMP, Dense, Ids, Lookup
 from widedeep.features.binning import bin_keys, bin_names, bin_of, equal_frequency_cuts, label_cuts
 from widedeep.features.label import Label
-from widedeep.features.numeric import Numeric
+from widedeep.features.numeric import FAR, Numeric
 
 QUANTILES = 1024
 
@@ -88,7 +88,7 @@ class Number(Numeric[spec.Number]):
         if self.options.date_part:  # later dates are to be expected
             return super().gaps(block, trained_on)
         values, (low, high) = self.numbers(block), self._reach
-        return super().gaps(block, trained_on) | {"far out of range": (values < low) | (values > high)}
+        return super().gaps(block, trained_on) | {FAR: (values < low) | (values > high)}
 
     @cached_property
     def _reach(self) -> np.ndarray:

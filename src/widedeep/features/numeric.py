@@ -12,7 +12,7 @@ from widedeep.data.zones import to_local
 from widedeep.features.base import Feature
 from widedeep.spec.features import OfNumbers
 
-SIZE = "size"
+SIZE, FAR = "size", "far out of range"
 OptionsT = TypeVar("OptionsT", bound=OfNumbers)
 
 

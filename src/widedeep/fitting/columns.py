@@ -1,6 +1,6 @@
 """The features of a spec, completed from a sample: one or a few for each column, if the spec lists none."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,13 +102,16 @@ def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
     settings, parties = _settings(spec, profiles), [name for name in (spec.log.user, spec.log.item) if name in profiles]
     numbers = sum(profile.is_number for profile in profiles.values())
     proposal = Proposal(pieces=max(4, min(PIECES, ALL_PIECES // (numbers or 1))))
+    marks: dict[str, Counter] = defaultdict(Counter)
+    for profile in profiles.values():
+        marks[profile.home][profile.decimal] += 1
     for party in parties:
         fixed = {"kind": "category", "deep": "embedding", "ignore_case": False, "separator": None}
         settings[party] = fixed | settings.get(party, {})
     for profile in profiles.values():
         given = settings.get(profile.name, {})
         is_date = profile.is_date or (bool(spec.log.time) and profile.is_epoch)
-        kind = _kind(profile, given, Counter(each.decimal for each in profiles.values() if each.home == profile.home))
+        kind = _kind(profile, given, marks[profile.home])
         if kind in ("number", "buckets") and (given.get("date_part") or not is_date):
             reason = _add_number(proposal, profile, given, profiles)
         elif kind in ("number", "buckets"):

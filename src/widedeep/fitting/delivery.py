@@ -11,15 +11,15 @@ from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
-from widedeep.fitting.fit import fingerprints_of
-from widedeep.fitting.loading import Loader, as_logged, without_unread_columns
+from widedeep.features.label import as_logged
+from widedeep.fitting.loading import Loader, without_unread_columns
 from widedeep.fitting.prepare import with_features, without_dropped
 from widedeep.fitting.survey import Inputs, survey
 from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
 from widedeep.model.logbook import Logbook
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
-from widedeep.model.watching import overlap
+from widedeep.model.watching import fingerprints_of, overlap
 from widedeep.spec import Spec, build_spec
 from widedeep.training.feed import Shapes
 
@@ -48,6 +48,10 @@ class Delivery:
     @property
     def log(self) -> Rows:
         return self.events[None]
+
+    def other_new_events(self) -> dict[str, Rows]:
+        """The rows of the event tables that history lacks."""
+        return {name: rows.where(self.unremembered[name]) for name, rows in self.events.items() if name}
 
     def once_remembered(self) -> "Delivery":
         return replace(self, unremembered={name: np.zeros_like(each) for name, each in self.unremembered.items()})
@@ -85,7 +89,7 @@ def receive(parent: Trained, spec: Spec, inputs: Inputs) -> Delivery:
     digests, unknown, repeated = parent.logbook.digests, {}, {}
     for name, rows in events.items():
         readers = [old] if can_read and (name is None or old.remembering(name)) else []
-        readers += [encoder] if not readers or _reads(old, name) != _reads(encoder, name) else []
+        readers += [encoder] if not readers or old.delivered_readings(name) != encoder.delivered_readings(name) else []
         found = [Stamped.of(each, loader.tables, name, rows) for each in readers]
         repeated[name] = found[0].repeated
         for record in [record_of(name), *([] if name else [LEARNED])]:
@@ -114,10 +118,6 @@ def remembering(parent: Trained, delivery: Delivery) -> Trained:
     new = {name: rows.where(delivery.unremembered[name]) for name, rows in delivery.events.items()}
     readable = old.features if delivery.parent_can_read else Encoder(delivery.spec, old.label).fitting(old)
     return replace(parent, encoder=old.with_events(new, readable))
-
-
-def _reads(encoder: Encoder, events: str | None) -> list:
-    return encoder.event_readings(events) if events else encoder.log_readings()
 
 
 def _completed(spec: Spec, parent: Trained, inputs: Inputs) -> Spec:
@@ -152,7 +152,7 @@ def _completed(spec: Spec, parent: Trained, inputs: Inputs) -> Spec:
     return with_features(survey(build_spec(spec, {"tables": open_tables}), inputs), inputs)[0]
 
 
-def logbook_after(parent: Trained, encoder: Encoder, delivery: Delivery, tables: SideTables) -> Logbook:
+def logbook_after(parent: Trained, encoder: Encoder, delivery: Delivery) -> Logbook:
     new = delivery.log.where(delivery.unremembered[None])
     book = replace(parent.logbook, digests=delivery.digests)
-    return book.with_log(encoder, tables, new) if new else book
+    return book.with_log(encoder, delivery.tables, new) if new else book

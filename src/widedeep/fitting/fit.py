@@ -3,11 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from widedeep.data.rows import Rows
-from widedeep.data.tables import SideTables
-from widedeep.data.threads import in_parallel
 from widedeep.features.base import Ageing
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
@@ -19,7 +15,7 @@ from widedeep.model.logbook import Logbook
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Summary, Trained
-from widedeep.model.watching import Gaps, overlap, row_fingerprints, sketch
+from widedeep.model.watching import Gaps, fingerprints_of, overlap
 from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.inference import Loaded, compute_logits
 from widedeep.network.naming import by_name
@@ -148,10 +144,6 @@ def _logbook(encoder: Encoder, prepared: Prepared) -> Logbook:
         elif name is None:
             digests = digests.adding(LEARNED, stamped)
     return Logbook(digests=digests).with_log(encoder, prepared.tables, history[None])
-
-
-def fingerprints_of(encoder: Encoder, tables: SideTables, rows: Rows) -> np.ndarray:
-    return sketch(in_parallel(partial(row_fingerprints, encoder, tables), rows.blocks, len(rows)))
 
 
 def named_slots(state: State, encoder: Encoder) -> Weights:

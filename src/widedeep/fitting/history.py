@@ -7,7 +7,7 @@ from widedeep.data.clock import Clock, day_name
 from widedeep.data.rows import Rows
 from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
-from widedeep.data.times import date_part
+from widedeep.data.times import DAY, date_part
 from widedeep.data.zones import to_local
 from widedeep.errors import InputError
 from widedeep.features.encoder import Encoder, Events
@@ -139,6 +139,6 @@ def add_cycles(proposal: Proposal, spec: Spec, rows: Rows) -> None:
     times = to_local(rows.sample.column(clock.times), spec.log.time_zone)
     for part, days in ("hour", 1), ("weekday", 13):
         values = date_part(times, part)
-        if np.ptp(times) >= days * 86_400 and np.ptp(values):
+        if np.ptp(times) >= days * DAY and np.ptp(values):
             feature = number_for(values, proposal.pieces, {}, part, column=spec.log.time, date_part=part)
             proposal.add(part, feature, spec.feature_columns())

@@ -80,13 +80,6 @@ class Loader:
             self.warnings.append(problem)
 
 
-def as_logged(rows: Rows, spec: Spec, label: Label) -> Rows:
-    """Rows of the training files, with their negatives weighted if those were down-sampled."""
-    if spec.negatives.logged == 1:
-        return rows
-    return Rows((label.with_negatives_weighted(block, spec.negatives.logged) for block in rows.blocks), rows.scratch)
-
-
 def without_unread_columns(spec: Spec, label: Label, tables: SideTables) -> tuple[Spec, SideTables]:
     """The model keeps no more of a side table than it reads."""
     needs = tables.needs(Encoder(spec, label).all_readings)

@@ -9,12 +9,12 @@ from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
-from widedeep.features.label import Label
+from widedeep.features.label import Label, as_logged
 from widedeep.fitting.columns import Proposal, complete_features, infer_task, propose_features
 from widedeep.fitting.discovery import Findings, discover
 from widedeep.fitting.examples import Sampler
 from widedeep.fitting.history import add_cycles, add_history, history_warnings, windows_for
-from widedeep.fitting.loading import Loader, as_logged, without_unread_columns
+from widedeep.fitting.loading import Loader, without_unread_columns
 from widedeep.fitting.schedule import held_out_share, with_schedule
 from widedeep.fitting.splits import hold_out, split_log
 from widedeep.fitting.survey import Inputs, Survey, survey, with_types

@@ -13,11 +13,11 @@ from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
 from widedeep.fitting.delivery import Delivery, logbook_after
 from widedeep.fitting.examples import Sampler
-from widedeep.fitting.fit import Teacher, fingerprints_of, named_slots, tested
+from widedeep.fitting.fit import Teacher, named_slots, tested
 from widedeep.model.digests import LEARNED
 from widedeep.model.remapping import Remapping
 from widedeep.model.trained import Trained
-from widedeep.model.watching import Gaps, sketch
+from widedeep.model.watching import Gaps, fingerprints_of, sketch
 from widedeep.network.architecture import Network, initial_weights, optimizer_group
 from widedeep.network.naming import by_name
 from widedeep.spec import Ftrl, Optimizer, with_paths
@@ -38,15 +38,13 @@ def warm_start(
     label = replace(old.label, column=spec.label, weight=spec.weight)
     encoder = Encoder(spec, label)
     kept = encoder.fitting(old)
-    logbook = logbook_after(parent, encoder, delivery, delivery.tables)
+    logbook = logbook_after(parent, encoder, delivery)
     rows = rows if encoder.clock else rows.in_folds(spec.training.seed)
     sampler = Sampler.of(encoder, delivery.tables, rows or delivery.log, logbook.latest.get("item"))
     examples = sampler.examples(rows) if rows else rows
 
     ageing = _ageing(parent, encoder, None if continuing else rows)
-    others: dict[str | None, Rows] = {
-        name: each.where(delivery.unremembered[name]) for name, each in delivery.events.items() if name
-    }
+    others = dict[str | None, Rows](delivery.other_new_events().items())
     encoder.grow(old, examples, others | ({} if encoder.clock else {None: rows}), ageing)
     if added := [name for name in encoder.features if name not in kept]:
         if lacking := [

@@ -18,7 +18,7 @@ from widedeep.data.scratch import Scratch
 from widedeep.errors import InputError, listing
 from widedeep.fitting.examples import Catalogue, Sampler
 from widedeep.model.scoring import FormatLike, Scorer
-from widedeep.model.watching import overlap, row_fingerprints, sketch
+from widedeep.model.watching import fingerprints_of, overlap
 from widedeep.training.metrics import row_losses, sigmoid
 from widedeep.training.ranking import user_aucs
 
@@ -135,8 +135,7 @@ def rejoined(scorer: Scorer, rows: Rows) -> Rows:
 
 
 def share_trained_on(scorer: Scorer, rows: Rows) -> float:
-    fingerprints = (row_fingerprints(scorer.encoder, scorer.trained.tables, block) for block in rows.blocks)
-    return overlap(scorer.trained.fingerprints, sketch(fingerprints))
+    return overlap(scorer.trained.fingerprints, fingerprints_of(scorer.encoder, scorer.trained.tables, rows))
 
 
 def compare(first: Scorer, second: Scorer, data: DataLike, format: FormatLike) -> dict[str, Any]:

@@ -157,8 +157,7 @@ class Refresh:
     ) -> tuple[float, Scored]:
         """Returns the live model's skill on the new rows, and its scores of the judged ones."""
         scorer, parts = Scorer(live), _parts(earlier, live.encoder.clock) | {JUDGED: judged}
-        events = {name: rows.where(delivery.unremembered[name]) for name, rows in delivery.events.items() if name}
-        check_inputs(verdict, scorer, parts, events)
+        check_inputs(verdict, scorer, parts, delivery.other_new_events())
         weighted = {name: rows for name, rows in parts.items() if rows.column(scorer.label.weights).any()}
         scored = {name: Scored.of(scorer, rejoined(scorer, rows), scorer) for name, rows in weighted.items()}
         skill = check_labels(verdict, scorer, scored)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from widedeep.data.blocks import Block, Reading, Side
 from widedeep.data.conventions import Conventions
 from widedeep.data.encoded import Encoded
 from widedeep.data.keys import Keys
+from widedeep.data.reader import Reader
 from widedeep.data.source import name_key
 from widedeep.data.sql import is_expression
 from widedeep.errors import InputError, LimitError
@@ -137,11 +138,9 @@ class Answerer:
         trained = self.scorer.trained
         if self.time in plan.absent:
             assert self.time
-            given = [context | row for row in rows]  # type: ignore[operator]
-            reader = self.scorer.reader(None, filtered=False)
-            if is_expression(self.time.column, list(reader.options.types)) and reader.gives(
-                (files := reader.files(given, ()))[0], self.time.column
-            ):
+            reader = self._time_reader
+            files = reader.files([{**context, **row} for row in rows], ()) if reader else []
+            if reader and reader.gives(files[0], self.time.column):
                 own.columns.update(next(reader.blocks(reader.queried(files, [self.time.column]), [self.time])).columns)
             else:
                 shared.columns.update(self.scorer.now.columns)
@@ -162,6 +161,12 @@ class Answerer:
                     )
                     raise RequestError(f"{problem} Send fewer rows at once.", 413)
         return block
+
+    @cached_property
+    def _time_reader(self) -> Reader | None:
+        """Set if the time is an SQL expression, which a request's other fields may give."""
+        reader = self.scorer.reader(None, filtered=False)
+        return reader if self.time and is_expression(self.time.column, list(reader.options.types)) else None
 
     def _plan(self, in_context: frozenset[str], in_rows: frozenset[str], name: str) -> _Plan:
         keys: tuple[dict[Reading, str], dict[Reading, str]] = {}, {}

@@ -37,7 +37,7 @@ class Stamped(NamedTuple):
         """The rows of an event table, or of the log."""
         if not rows:
             return cls(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool), False)
-        readings = tables.own(encoder.event_readings(events) if events else encoder.log_readings())
+        readings = tables.own(encoder.delivered_readings(events))
         hashes = in_parallel(lambda block: row_hashes(block, readings, encoder.label), rows.blocks, len(rows))
         files = rows.column(lambda block: np.full(block.rows, block.file, np.int32))
         digests = np.zeros(files.max() + 1, np.uint64)
@@ -69,12 +69,13 @@ class Digests:
         if not rows.is_timed:
             return ~rows.repeated & ~np.isin(rows.stamps, known)
         new = ~rows.repeated & (rows.stamps >= self._get(SINCE).max(initial=0))
-        (doubtful,) = np.nonzero(new & (self.held_at(record, rows) > 0))
+        held = self.held_at(record, rows)
+        (doubtful,) = np.nonzero(new & (held > 0))
         stamps, files = rows.stamps[doubtful], rows.files[doubtful]
         copies = known.searchsorted(stamps, "right") - known.searchsorted(stamps)
         in_file, in_all = (_occurrence(each) < copies for each in (mix(files, stamps), stamps))
         parts, seconds = group(mix(files, stamps >> HASH_BITS))[1], group(stamps >> HASH_BITS)[1]
-        all_again = np.bincount(seconds, in_all)[seconds] == self.held_at(record, rows)[doubtful]
+        all_again = np.bincount(seconds, in_all)[seconds] == held[doubtful]
         again = np.where(all_again, in_all, (np.bincount(parts, ~in_file) == 0)[parts])
         if again.any():
             times, known = rows.stamps >> HASH_BITS, known >> HASH_BITS

@@ -19,6 +19,7 @@ from widedeep.model.pairs import with_constant
 from widedeep.model.ranking import Ranker, best
 from widedeep.model.results import scores_of
 from widedeep.model.scoring import FormatLike, Scorer, Watch
+from widedeep.training.ranking import places_in_runs
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Recommender:
         chosen = [best(row, self.k) for row in logits]
         rows = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
         items, pairing = np.concatenate([np.zeros(0, int), *chosen]), self.scorer.pairing
-        ranks = np.arange(len(rows)) - rows.searchsorted(rows) + 1
+        ranks = places_in_runs(rows) + 1
         columns = [users.take(rows), ranks, ids.take(items), scores_of(self.scorer.label, logits[rows, items, None])]
         return pa.table(columns, [pairing.user.column, "rank", pairing.item.column, "score"])
 

@@ -12,11 +12,12 @@ from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings
 from widedeep.errors import InputError, listing
+from widedeep.features.label import as_logged
 from widedeep.model.digests import LEARNED, Stamped, record_of
 from widedeep.model.scoring import FormatLike, Scorer
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
-from widedeep.model.watching import Gaps, row_fingerprints, sketch, table_jumps
+from widedeep.model.watching import Gaps, fingerprints_of, sketch, table_jumps
 from widedeep.spec import Format, revise
 
 
@@ -56,12 +57,10 @@ def _with_events(
         raise InputError(
             f"No feature of this model keeps a history of {name or 'the log'}, so events add nothing to it."
         )
-    reader, readings = scorer.reader(format, name), encoder.event_readings(name) if name else encoder.log_readings()
+    reader, readings = scorer.reader(format, name), encoder.delivered_readings(name)
     sources = reader.open(data, readings)
-    blocks = reader.blocks(sources, readings)
-    if not name and (logged := encoder.spec.negatives.logged) < 1:
-        blocks = (encoder.label.with_negatives_weighted(block, logged) for block in blocks)
-    rows = Rows(blocks, Scratch())
+    rows = Rows(reader.blocks(sources, readings), Scratch())
+    rows = rows if name else as_logged(rows, encoder.spec, encoder.label)
     if rows and encoder.clock and not name:
         encoder.clock.check_span(rows.column(encoder.clock.times), trained.logbook.last_time)
     if not rows and reader.options.where:
@@ -96,5 +95,5 @@ def _with_events(
             report["warnings"].append(f"History has no events between {day_name(known)} and {day_name(first)}.")
         return trained
     # With no time to keep them apart, these rows' labels are now in their own inputs, as training rows' are.
-    fingerprints = [trained.fingerprints, *(row_fingerprints(encoder, tables, block) for block in new.blocks)]
+    fingerprints = [trained.fingerprints, fingerprints_of(encoder, tables, new)]
     return replace(trained, fingerprints=sketch(fingerprints))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from widedeep.data.hashing import mix
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.data.tables import SideTables, Table
+from widedeep.data.threads import in_parallel
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
-from widedeep.features.numeric import SIZE, number_marks
+from widedeep.features.numeric import FAR, SIZE, number_marks
 
 JUMP = 0.1
-FAR = "far out of range"
 KEPT_FINGERPRINTS = 1 << 18
 
 Shares = dict[str, dict[str, float]]
@@ -126,6 +127,10 @@ def _empty_share(cells: pa.ChunkedArray) -> float:
 def row_fingerprints(encoder: Encoder, tables: SideTables, block: Block) -> np.ndarray:
     """A hash of each row's label and of all that the features read from it."""
     return row_hashes(block, tables.own([encoder.label.reading, *encoder.readings]), encoder.label)
+
+
+def fingerprints_of(encoder: Encoder, tables: SideTables, rows: Rows) -> np.ndarray:
+    return sketch(in_parallel(partial(row_fingerprints, encoder, tables), rows.blocks, len(rows)))
 
 
 def row_hashes(block: Block, readings: Iterable[Reading], label: Label) -> np.ndarray:

@@ -214,8 +214,8 @@ class Spec(Options):
 
     def feature_columns(self, *names: str, of_rows: bool = False) -> list[str]:
         """The columns that these features, or all, read. `of_rows` leaves out those read only of past events."""
-        columns = []
-        for name in names or [name for name in self.features if not (of_rows and name in self.only_remembered)]:
+        columns, skipped = [], self.only_remembered if of_rows and not names else {}
+        for name in names or [name for name in self.features if name not in skipped]:
             options = self.features.get(name)
             parts = options.by if of_rows and isinstance(options, Recent) else options.parts if options else ()
             columns += self.feature_columns(*parts, of_rows=of_rows) if parts else []
