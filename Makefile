@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference
+.PHONY: demo test test-slow lint reference
 
 demo: .venv/core
 	$(BIN)/widedeep train --spec examples/adult/spec.toml --out build/adult-model
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --ignore tests/slow
+
+test-slow: .venv/extras
+	$(BIN)/pytest -q tests/slow
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -28,6 +31,10 @@ $(BIN)/pip:
 .venv/dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/core
+
+.venv/extras: .venv/dev
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[text,image]'
+	touch $@
 
 # The benchmarks' peers, each kind in an environment of its own.
 .venv-tensorflow:

@@ -28,3 +28,7 @@ def peer(environment, script, *arguments, **variables):
     subprocess.run(["make", "--silent", f".venv-{environment}"], cwd=ROOT, check=True)
     variables |= {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     return timed([ROOT / f".venv-{environment}/bin/python", ROOT / "benchmarks/peers" / script, *arguments], variables)
+
+
+def row(*cells):
+    print("| " + " | ".join(f"{c:.5g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)

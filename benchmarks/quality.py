@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from processes import ours, peer
+from processes import ours, peer, row
 from sklearn import metrics
 
 import widedeep
@@ -51,10 +51,6 @@ def run_halves(folder, task, seed):
     if task["task"] == "regression":
         return {name: metrics.root_mean_squared_error(labels, each) for name, each in scores.items()}
     return {name: metrics.log_loss(list(map(model.classes.index, labels)), each) for name, each in scores.items()}
-
-
-def row(*cells):
-    print("| " + " | ".join(f"{c:.5g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
 
 
 def main():

@@ -12,8 +12,8 @@ from processes import ROOT
 from widedeep.fitting.fit import fit
 from widedeep.fitting.prepare import prepare
 from widedeep.fitting.survey import Inputs
+from widedeep.progress import Progress
 from widedeep.spec import build_spec
-from widedeep.training.progress import Progress
 
 
 class Stopwatch(Progress):

@@ -1,5 +1,6 @@
 """Small tables with planted structure, and short ways to reach the product's stages."""
 
+import io
 import json
 from pathlib import Path
 
@@ -42,6 +43,11 @@ def shoppers(rows, seed=0):
     logits = 2 * (table.city == "Oslo") + (table.age - 50) / 15 + 2 * table.tags.str.contains("a")
     logits += (table.seen.dt.day_of_week > 4) - 2
     return table.assign(bought=np.where(random.logistic(size=rows) < logits, "yes", "no"))
+
+
+def saved(image, format="PNG", **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
 
 
 def with_labels(columns):

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from tables import block_of, fitted, shoppers
+from PIL import Image
+from tables import block_of, fitted, saved, shoppers
 
+import widedeep
 from widedeep import InputError
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
-from widedeep.features.base import Dense
+from widedeep.features.base import Dense, Fused
 from widedeep.features.binning import equal_frequency_cuts
 from widedeep.features.encoder import KINDS, Encoder
 
@@ -31,6 +33,9 @@ EXAMPLES = [
     {"kind": "tally", "of": ["tags", "age"]},
     {**TAGS, "column": "user_id", "shares": "user_id", "length": True},
     {"kind": "match", "of": ["tags", "city"]},
+    {"kind": "text", "column": "tags"},
+    {"kind": "vector", "column": "city", "encoder": "length"},
+    {"kind": "image", "column": "photo", "encoder": "length"},
 ]
 TIMED = [
     {"kind": "tally", "of": ["user_id", "tags"], "actions": ["spent"], "windows": [30]},
@@ -42,7 +47,7 @@ TIMED = [
 
 def arrays(encoder, block, rows=None):
     batch = encoder.encode([block]).batches(np.array([range(block.rows) if rows is None else rows]))
-    return [batch.values, *(array for lookups in batch.lookups.values() for array in lookups)]
+    return [batch.values, *batch.vectors.values(), *(array for lookups in batch.lookups.values() for array in lookups)]
 
 
 def encoded(options, values, new=None):
@@ -60,15 +65,25 @@ def test_every_kind_has_an_example():
 @pytest.mark.parametrize("options", EXAMPLES + TIMED, ids=lambda options: options["kind"])
 def test_contract(options):
     columns, log = dict(shoppers(400).items()), {"time": "seen"} if options in TIMED else {}
+    columns["photo"] = columns["age"].map(lambda age: saved(Image.new("L", (age, 20))))
+    widedeep.add_encoder(
+        "length", lambda values: [[getattr(value, "width", None) or len(value)] for value in values], "1"
+    )
     encoder, block = fitted({"it": options, "tags": TAGS, "age": {"kind": "number"}}, columns, log=log)
     feature = encoder.features["it"]
 
     strangers = {"age": [None, 1e30], "spent": [None, -np.inf], "city": [None, "Nome"], "user_id": [None, 999]}
-    strangers |= {"tags": [None, "z|a|a"], "seen": ["2099-01-01" if log else None, "1900-01-01"]}
+    strangers |= {
+        "tags": [None, "z|a|a"],
+        "photo": [None, columns["photo"][0]],
+        "seen": ["2099-01-01" if log else None, "1900-01-01"],
+    }
     for rows in block, block_of(encoder, strangers):
         for each, values in zip(feature.inputs(), feature.encode(rows), strict=True):
             if isinstance(each, Dense):
                 assert values.size == rows.rows * each.stored and np.isfinite(values).all()
+            elif isinstance(each, Fused):
+                assert values.matrix[values.codes].shape == (rows.rows, each.width)
             else:  # JAX would clamp an id that is out of range, silently
                 assert ((values.values >= -1) & (values.values < each.size)).all()
                 assert (len(values.offsets) - 1 if each.listed else len(values.values)) == rows.rows

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from days import SPEC, day, week
 from numpy.testing import assert_allclose
+from servers import records, serving
 from tables import QUICK, scores, shoppers
 
 import widedeep
@@ -31,28 +32,6 @@ PLAIN = {
     "tags": {"kind": "category", "separator": "|"},
     "crossed": {"kind": "cross", "of": ["tags", "some", "age"]},
 }
-
-
-def records(rows):
-    return json.loads(rows.to_json(orient="records", date_format="iso"))
-
-
-class Client(httpx.Client):
-    """Of an app in this process."""
-
-    def send(self, request, **options):
-        async def answer():
-            async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app)) as client:
-                return await client.send(request)
-
-        return asyncio.run(answer())
-
-
-def serving(model, folder, **options):
-    model.save(folder / "model")
-    client = Client(base_url="http://test")
-    client.app = Server(folder / "model", **options).app()
-    return client
 
 
 @pytest.fixture(scope="module", params=["inferred", "listed"])

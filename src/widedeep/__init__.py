@@ -14,15 +14,17 @@ if TYPE_CHECKING:
     from widedeep.api import compare, export, init, load, refresh, rollback, serve, train, update, versions
     from widedeep.estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.model.model import Model
+    from widedeep.pretrained.encoders import add_encoder
     from widedeep.spec import Spec
 
 __all__ = [
     "DivergedError", "InputError", "Model", "RefusedError", "Spec", "WideDeepClassifier", "WideDeepRegressor",
-    "compare", "export", "init", "load", "refresh", "rollback", "serve", "train", "update", "versions",
+    "add_encoder", "compare", "export", "init", "load", "refresh", "rollback", "serve", "train", "update", "versions",
 ]  # fmt: skip
 
 # Imported on first use: `--help` shouldn't wait for JAX, nor scoring for scikit-learn.
 _HOMES = {"Spec": "spec", "Model": "model.model", "WideDeepClassifier": "estimators", "WideDeepRegressor": "estimators"}
+_HOMES["add_encoder"] = "pretrained.encoders"
 
 
 def __getattr__(name: str) -> Any:

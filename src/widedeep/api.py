@@ -22,10 +22,10 @@ from widedeep.fitting.survey import Inputs
 from widedeep.lifecycle.registry import Registry, is_registry, resolve
 from widedeep.model import store
 from widedeep.model.trained import Trained
+from widedeep.progress import Progress
 from widedeep.spec import Spec, SpecLike, build_spec
 from widedeep.spec.inheriting import inherited_spec
 from widedeep.spec.writing import to_toml
-from widedeep.training.progress import Progress
 
 if TYPE_CHECKING:
     from widedeep.model.model import Model
@@ -48,6 +48,10 @@ def train(
     task: str | None = None,
     positive: Any = None,
     categorical: Sequence[str] | None = None,
+    text: Sequence[str] | None = None,
+    image: Sequence[str] | None = None,
+    text_encoder: PathLike | None = None,
+    image_encoder: PathLike | None = None,
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -60,7 +64,9 @@ def train(
     has dotted keys, such as `{"training.epochs": 3}`. What is left open is inferred from the data.
     `tables` and `events` give the data of the spec's side tables and event tables, by name.
     """
-    overrides = _overrides(label, task, positive, categorical, drop, seed, settings)
+    overrides = _overrides(
+        label, task, positive, categorical, text, image, text_encoder, image_encoder, drop, seed, settings
+    )
     inputs = Inputs(data, valid, test, tables or {}, events or {})
     if out is not None:
         store.check_destination(Path(out))
@@ -244,19 +250,25 @@ def _overrides(
     task: str | None = None,
     positive: Any = None,
     categorical: Sequence[str] | None = None,
+    text: Sequence[str] | None = None,
+    image: Sequence[str] | None = None,
+    text_encoder: PathLike | None = None,
+    image_encoder: PathLike | None = None,
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     named = {"label": label, "task": task, "positive": positive, "training.seed": seed}
-    named |= {"search.categorical": categorical, "search.drop": drop}
+    named |= {"search.categorical": categorical, "search.text": text, "search.image": image, "search.drop": drop}
+    named |= {"search.text_encoder": text_encoder and str(text_encoder)}
+    named |= {"search.image_encoder": image_encoder and str(image_encoder)}
     return {key: value for key, value in named.items() if value is not None} | dict(settings or {})
 
 
 @contextmanager
 def _running(verbose: bool) -> Iterator[Progress]:
     # NumPy's products are small here, and its idle BLAS threads would spin on the cores that the step needs.
-    with threadpool_limits(1, "blas"), ConsoleProgress() if verbose else Progress() as progress:
+    with threadpool_limits(1, "blas"), ConsoleProgress("Reading") if verbose else Progress() as progress:
         yield progress
 
 

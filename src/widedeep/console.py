@@ -1,51 +1,70 @@
 """What a person sees on stderr: decisions, a progress bar and each epoch's metrics. Users' text stays text."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any, Self
 
-from rich import progress as bars
-from rich.console import Console
-
 from widedeep.errors import printable
-from widedeep.training.metrics import HEADLINE
-from widedeep.training.progress import Progress
+from widedeep.progress import Progress
+
+SHOWN_METRICS = ("log_loss", "rmse", "auc", "mae", "accuracy")
 
 
 class ConsoleProgress(Progress):
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._bar = bars.Progress(
-            bars.TextColumn("{task.description}"),
+    def __init__(self, title: str | None = None) -> None:
+        """With no `title` nothing is drawn, or imported, until there is something to count."""
+        self._title = title
+
+    @cached_property
+    def _bars(self) -> Any:
+        from rich import progress as bars
+        from rich.console import Console
+
+        console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        return bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TimeElapsedColumn(),
-            console=self._console,
+            console=console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
-            disable=not (self._console.is_terminal or self._console.is_jupyter),
+            disable=not (console.is_terminal or console.is_jupyter),
         )
-        self._task = self._bar.add_task("Reading", total=None)
 
     def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+        if self._title:
+            self._bars.start()
+            self._task = self._bars.add_task(self._title, total=None)
+        return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        if "_bars" in vars(self) and not self._bars.disable:
+            self._bars.stop()
+        super().__exit__()
 
     def say(self, line: str) -> None:
-        self._console.print(printable(line))
+        self._bars.console.print(printable(line))
 
     def start(self, title: str, epochs: int, steps: int) -> None:
         self._title = title
-        self._bar.reset(self._task, description=title, total=epochs * steps)
+        self._bars.reset(self._task, description=title, total=epochs * steps)
 
     def advance(self, steps: int) -> None:
-        self._bar.advance(self._task, steps)
+        self._bars.advance(self._task, steps)
 
     def epoch(self, record: dict[str, Any]) -> None:
         valid = record.get("valid", {})
-        names = dict.fromkeys(name for names in HEADLINE.values() for name in names if valid.get(name) is not None)
-        shown = "".join(f"  valid {name} {valid[name]:.5g}" for name in list(names)[:2])
+        names = [name for name in SHOWN_METRICS if valid.get(name) is not None]
+        shown = "".join(f"  valid {name} {valid[name]:.5g}" for name in names[:2])
         self.say(f"{self._title}, epoch {record['epoch']}: loss {record['train_loss']:.5g}{shown}")
+
+    @contextmanager
+    def counting(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
+        self.say(title)
+        self._bars.start()
+        task = self._bars.add_task("", total=total)
+        yield partial(self._bars.advance, task)
+        self._bars.remove_task(task)

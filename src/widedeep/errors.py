@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -37,6 +38,18 @@ class Notices(logging.Handler):
         text, loud = printable(record.getMessage()), record.levelno >= logging.WARNING
         warning = "\033[1;33mWarning: {}\033[0m" if sys.stderr.isatty() else "Warning: {}"
         print(warning.format(text) if loud else text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}, which comes with the `{extra}` extra. In widedeep's source folder, run: "
+            f"pip install '.[{extra}]'"
+        ) from None
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -22,12 +22,16 @@ class _WideDeep(BaseEstimator):
         spec: SpecLike | None = None,
         *,
         categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
+        image: Sequence[str] | None = None,
         settings: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
     ) -> None:
         self.spec = spec
         self.categorical = categorical
+        self.text = text
+        self.image = image
         self.settings = settings
         self.random_state = random_state
         self.verbose = verbose
@@ -52,6 +56,8 @@ class _WideDeep(BaseEstimator):
             label,
             self.spec,
             categorical=self.categorical,
+            text=self.text,
+            image=self.image,
             seed=int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed,
             settings={
                 **(self.settings or {}),

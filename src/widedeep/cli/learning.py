@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -17,6 +17,7 @@ Test = Annotated[list[str] | None, Option(metavar="DATA", help="Rows to evaluate
 
 
 @app.command()
+@o.with_overrides
 def train(
     out: Annotated[Path, Option(help="The folder to write. It may replace only a model.")],
     data: o.TrainingData = None,
@@ -24,18 +25,13 @@ def train(
     spec: o.SpecFile = None,
     valid: Valid = None,
     test: Test = None,
-    task: o.Task = None,
-    categorical: o.Categorical = None,
-    drop: o.Drop = None,
-    positive: o.Positive = None,
-    seed: o.Seed = None,
-    settings: o.Settings = None,
     warm_start: Annotated[Path | None, Option(metavar="MODEL", help="Go on from this model.")] = None,
     as_json: o.AsJson = False,
+    **given: Any,
 ) -> None:
     """Train a model and save it."""
     with reporting(as_json):
-        given = o.overrides(task, positive, categorical, drop, seed, settings)
+        given = o.overrides(**given)
         given["warm_start"] = warm_start
         summary = widedeep.train(
             data or None, label, spec, valid=valid or None, test=test or None, out=out, **given
@@ -45,6 +41,7 @@ def train(
 
 
 @app.command()
+@o.with_overrides
 def init(
     out: Annotated[Path, Option(help="The new TOML file to write.")],
     data: o.TrainingData = None,
@@ -52,16 +49,11 @@ def init(
     spec: o.SpecFile = None,
     valid: Valid = None,
     test: Test = None,
-    task: o.Task = None,
-    categorical: o.Categorical = None,
-    drop: o.Drop = None,
-    positive: o.Positive = None,
-    seed: o.Seed = None,
-    settings: o.Settings = None,
     as_json: o.AsJson = False,
+    **given: Any,
 ) -> None:
     """Write the inferred spec, to read and edit."""
     with reporting(as_json):
-        given = o.overrides(task, positive, categorical, drop, seed, settings)
+        given = o.overrides(**given)
         complete = widedeep.init(data or None, label, spec, valid=valid or None, test=test or None, out=out, **given)
     show(as_json, {"out": out, "spec": complete.model_dump(mode="json", exclude_none=True)}, f"Wrote {out}")

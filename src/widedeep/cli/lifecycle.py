@@ -16,6 +16,7 @@ app = typer.Typer()
 
 
 @app.command()
+@o.with_overrides
 def refresh(
     registry: o.RegistryPath,
     data: o.TrainingData = None,
@@ -25,17 +26,12 @@ def refresh(
     from_scratch: Annotated[bool, Option("--from-scratch", help="Refit everything, on DATA alone.")] = False,
     force: Annotated[bool, Option("--force", help="Go live even if the gate refuses. It is recorded.")] = False,
     keep: Annotated[int | None, Option(metavar="N", help="Versions to keep from now on. At first 10.")] = None,
-    task: o.Task = None,
-    categorical: o.Categorical = None,
-    drop: o.Drop = None,
-    positive: o.Positive = None,
-    seed: o.Seed = None,
-    settings: o.Settings = None,
     as_json: o.AsJson = False,
+    **given: Any,
 ) -> None:
     """Learn new rows, and go live if the gate passes the result. Exits with 3 if it doesn't."""
     with reporting(as_json):
-        given = o.overrides(task, positive, categorical, drop, seed, settings)
+        given = o.overrides(**given)
         given |= {"from_scratch": from_scratch, "force": force, "keep": keep}
         try:
             result = widedeep.refresh(registry, data or None, label, spec, valid=valid or None, **given)

@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from widedeep.console import ConsoleProgress
 from widedeep.errors import DivergedError, InputError, Notices, printable
 
 
@@ -18,7 +19,8 @@ def reporting(as_json: bool) -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with ConsoleProgress():
+            yield
     except (InputError, DivergedError, OSError, MemoryError) as error:
         typer.secho(f"Error: {printable(str(error))}", err=True, fg="red")
         if as_json:

@@ -31,6 +31,11 @@ class Reading:
         return cells
 
     @property
+    def is_slow(self) -> bool:
+        """Such a reading is parsed on the calling thread, where Ctrl-C reaches it."""
+        return False
+
+    @property
     def stored(self) -> str:
         """The name under which a table keeps `cells`."""
         return self.column
@@ -173,12 +178,15 @@ def parse_table(
 
     def parse(reading: Reading) -> Any:
         try:
-            return reading.parse(cells[reading.column], conventions.of(reading.column))
+            return reading.parse(cells[reading.column], conventions.of(reading.column)._replace(folder=source.folder))
         except CellError as error:
             value = cells[reading.column][error.row].as_py()
-            shown = "an empty cell" if value is None or not str(value).strip() else listing([str(value).strip()])
+            text = "" if value is None else str(value).strip()
+            shown = "the cell" if isinstance(value, bytes | dict) else listing([text]) if text else "an empty cell"
             place = source.place(first_row + error.row)
             raise InputError(f"{place}, column {reading.column!r}: {shown} {error.problem}") from None
 
-    parsed = dict(zip(readings, in_parallel(parse, readings, table.num_rows), strict=True))
+    quick = [reading for reading in readings if not reading.is_slow]
+    parsed = dict(zip(quick, in_parallel(parse, quick, table.num_rows), strict=True))
+    parsed |= {reading: parse(reading) for reading in readings if reading.is_slow}
     return Block(table.num_rows, parsed, shown=conventions.shown)

@@ -4,6 +4,7 @@ An option settles either. Otherwise the file's own cells do, and failing that, w
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ SAMPLED_CELLS = 4096
 class Convention(NamedTuple):
     decimal: str | None = None
     day_first: bool | None = None
+    folder: Path | None = None
+    """Where the paths in cells start. It is set only while a source is parsed, so a request can open nothing."""
 
 
 class Conventions:

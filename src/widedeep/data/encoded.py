@@ -37,6 +37,14 @@ class Lookups(NamedTuple):
 class Batch(NamedTuple):
     values: np.ndarray  # [batch, values]
     lookups: dict[str, Lookups]
+    vectors: dict[str, np.ndarray]  # each [batch, width]
+
+
+class Indexed(NamedTuple):
+    """A vector for each row. Each distinct one is held once, since a log repeats its items'."""
+
+    codes: np.ndarray  # int32 [rows + 1]
+    matrix: np.ndarray  # float32 [distinct, width]
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,17 @@ class Encoded:
     values: np.ndarray  # float32 [rows + 1, values]
     single: dict[str, np.ndarray]  # int32 [rows + 1, single-valued features]
     lists: dict[str, Lists]
+    vectors: dict[str, Indexed]
 
     @property
     def rows(self) -> int:
         return len(self.values) - 1
+
+    @property
+    def row_size(self) -> int:
+        """About how many numbers a row's vectors and lists take in a batch."""
+        lists = sum(4 * len(each.ids) for each in self.lists.values()) // (self.rows or 1)
+        return round_up(lists + sum(each.matrix.shape[1] for each in self.vectors.values()))
 
     def batches(self, rows: np.ndarray, least: dict[str, int] | None = None) -> Batch:
         """The batches with these rows [batches, batch], stacked. `least` keeps the capacities from shrinking."""
@@ -57,7 +72,8 @@ class Encoded:
         for table, single in self.single.items():
             items = _items(self.lists.get(table), rows, (least or {}).get(table, 0))
             lookups[table] = Lookups(single.take(rows, axis=0), *items)
-        return Batch(self.values.take(rows, axis=0), lookups)
+        vectors = {name: matrix.take(codes[rows], axis=0) for name, (codes, matrix) in self.vectors.items()}
+        return Batch(self.values.take(rows, axis=0), lookups, vectors)
 
 
 def round_up(size: int, least: int = 1, coarse_below: int = 4096) -> int:

@@ -74,8 +74,7 @@ def _expand(pattern: Path) -> list[Path]:
 def _open_file(path: Path, format: Format, expected: Sequence[str], optional: Sequence[str]) -> Source:
     if suffix(path) in UNREADABLE:
         raise InputError(f"{path}: {suffix(path)} files aren't read. Save the table as CSV, Parquet or JSON Lines.")
-    if suffix(path) in PARQUET:
-        return Parquet(path)
-    if suffix(path) in JSON_LINES:
-        return JsonLines(path)
-    return Delimited(path, format, expected, optional)
+    typed = Parquet if suffix(path) in PARQUET else JsonLines if suffix(path) in JSON_LINES else None
+    source = typed(path) if typed else Delimited(path, format, expected, optional)
+    source.folder = path.parent
+    return source

@@ -1,5 +1,7 @@
 """A sample of raw cells, from which the kinds of the columns are told before any is parsed."""
 
+import hashlib
+import pickle
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,13 +37,20 @@ def sample_all(sources: Sequence[Source], columns: Sequence[str]) -> Sample:
         for table in ahead(source.tables(columns, block_rows(len(columns)))):
             drawn = mix(1, np.arange(rows, rows + table.num_rows))
             rows += table.num_rows
-            tables.append(pa.table([plain(cells) for cells in table.columns], list(columns)))
+            tables.append(pa.table([_light(plain(cells)) for cells in table.columns], list(columns)))
             draws.append(drawn)
             if len(candidates := np.concatenate(draws)) > most:
                 threshold = np.partition(candidates, most - 1)[most - 1]
                 tables = [table.filter(drawn <= threshold) for table, drawn in zip(tables, draws, strict=True)]
                 draws = [drawn[drawn <= threshold] for drawn in draws]
     return Sample({name: _joined([plain(table[name]) for table in tables]) for name in columns if rows}, rows)
+
+
+def _light(cells: pa.Array) -> pa.Array:
+    """Of cells as large as images, a sample keeps a hash: enough to tell which are equal."""
+    if not ("binary" in str(cells.type) and cells.nbytes > 256 * len(cells)):
+        return cells
+    return pa.array([cell and hashlib.sha256(pickle.dumps(cell)).digest() for cell in cells.to_pylist()])
 
 
 def _joined(pieces: list[pa.Array]) -> pa.Array:

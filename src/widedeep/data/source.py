@@ -4,10 +4,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 import pyarrow as pa
 
 from widedeep.errors import InputError, listing, suggestion
+
+MOST_BYTES = 1 << 28
 
 
 @lru_cache(maxsize=1 << 14)
@@ -23,6 +26,8 @@ class Source(ABC):
     columns: list[str]
     separator: str | None = None
     """Set for delimited text only."""
+    folder = Path()
+    """What the paths in its cells are relative to."""
     empty_rows = 0
     """How many rows with nothing in any cell the last reading passed over."""
 
@@ -64,7 +69,7 @@ class Source(ABC):
         return matches[0]
 
     def tables(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
-        """These columns under these names, `rows` at a time."""
+        """These columns under these names, `rows` at a time, or fewer where cells are as large as images."""
         positions = [self.find(column) for column in columns]
         distinct = list(dict.fromkeys(positions))
         order = [distinct.index(position) for position in positions]
@@ -75,6 +80,9 @@ class Source(ABC):
             while waiting.num_rows >= rows:
                 yield waiting.slice(0, rows)
                 waiting = waiting.slice(rows)
+            if waiting.nbytes > MOST_BYTES:
+                yield waiting
+                waiting = None
         if waiting is not None and waiting.num_rows:
             yield waiting
 

@@ -98,7 +98,7 @@ class Query(Source):
         conventions: Conventions,
     ) -> None:
         self.name, self.separator, self.columns = source.name, source.separator, [*source.columns, *expressions]
-        self._source, self._where, self._conventions = source, where, conventions
+        self.folder, self._source, self._where, self._conventions = source.folder, source, where, conventions
         self._types, self._zone = {name_key(column): kind for column, kind in types.items()}, zone
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:

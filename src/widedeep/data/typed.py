@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from widedeep.data.source import Source
+from widedeep.data.source import MOST_BYTES, Source
 from widedeep.errors import InputError
 
 
@@ -23,7 +23,6 @@ class Parquet(Source):
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-
         try:
             with pq.ParquetFile(self._path) as file:
                 yield file
@@ -33,7 +32,9 @@ class Parquet(Source):
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         names = [self._stored[position] for position in positions]
         with self._open() as file:
-            for batch in file.iter_batches(columns=names):
+            size = sum(file.metadata.row_group(k).total_byte_size for k in range(file.num_row_groups))
+            rows = min(1 << 16, MOST_BYTES // 4 * file.metadata.num_rows // (size + 1) + 1)
+            for batch in file.iter_batches(rows, columns=names):
                 yield pa.table(batch.select(names))
 
 
@@ -108,7 +109,7 @@ def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
 
 
 def _as_text(cell: Any) -> Any:
-    if isinstance(cell, list | tuple):
+    if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0:
         return [_as_text(item) for item in cell]
     text = str(cell)
     return None if not isinstance(cell, str) and text in ("None", "nan", "<NA>", "NaT") else text

@@ -12,6 +12,7 @@ from widedeep.data.blocks import Block, Reading
 from widedeep.data.clock import Clock
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
+from widedeep.data.vectors import Vectors
 from widedeep.features.label import Label
 from widedeep.spec.base import Options
 
@@ -57,9 +58,24 @@ class Lookup:
         return self.shared or self.name
 
 
+@dataclass(frozen=True)
+class Fused:
+    """A vector for the fusion. It is all zeros where it is missing, and otherwise ends in a number that isn't."""
+
+    name: str
+    width: int
+
+
+Input = Dense | Lookup | Fused
+
+
 class Ids(NamedTuple):
     values: np.ndarray  # -1 for nothing
     offsets: np.ndarray | None = None  # for lists
+    scales: np.ndarray | None = None  # for lists: what each item's row is multiplied by, in place of pooling
+
+
+Values = np.ndarray | Ids | Vectors
 
 
 class Ageing(NamedTuple):
@@ -109,11 +125,11 @@ class Feature(ABC, Generic[OptionsT]):
         """Learn from training rows. The parts have been fitted already."""
 
     @abstractmethod
-    def inputs(self) -> list[Dense | Lookup]: ...
+    def inputs(self) -> list[Input]: ...
 
     @abstractmethod
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
-        """For each of `inputs()`: values [rows] or [rows, stored], or ids."""
+    def encode(self, block: Block) -> list[Values]:
+        """For each of `inputs()`: values [rows] or [rows, stored], ids, or vectors."""
 
     @abstractmethod
     def keys(self, block: Block, bins: int) -> Keys:

@@ -13,7 +13,7 @@ from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Ageing, Dense, Feature, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Feature, Input, Values
 from widedeep.features.keyed import Counted, Keyed, count_keys
 from widedeep.features.label import Label
 
@@ -57,10 +57,10 @@ class Category(Keyed[spec.Category]):
     def find(self, keys: np.ndarray) -> np.ndarray:
         return self.owner.find(keys) if self.parts else super().find(keys)
 
-    def inputs(self) -> list[Dense | Lookup]:
+    def inputs(self) -> list[Input]:
         return [*super().inputs(), *([Dense("length", 1)] if self.options.length else [])]
 
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+    def encode(self, block: Block) -> list[Values]:
         if not self.options.length:
             return super().encode(block)
         return [*super().encode(block), np.log1p(np.bincount(self.own_keys(block).owners, minlength=block.rows)) - 1]

@@ -8,7 +8,7 @@ import numpy as np
 from widedeep.data.blocks import Block
 from widedeep.data.ragged import rows_of
 from widedeep.errors import InputError
-from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.features.base import Dense, Feature, Ids, Input, Lookup, Values
 from widedeep.spec import features
 
 OptionsT = TypeVar("OptionsT", bound=features.Discrete)
@@ -35,9 +35,9 @@ class Discrete(Feature[OptionsT]):
         """The feature whose ids it uses, and whose embedding if it has one."""
         return self
 
-    def inputs(self) -> list[Dense | Lookup]:
+    def inputs(self) -> list[Input]:
         options, spare = self.options, int(self.trains_unknown)
-        inputs: list[Dense | Lookup] = [Lookup("ids", self.size, listed=self.listed)] if options.wide else []
+        inputs: list[Input] = [Lookup("ids", self.size, listed=self.listed)] if options.wide else []
         if options.deep == "embedding":
             lends = self.owner is not self and self.owner.options.deep == "embedding"
             dimension = (self.owner if lends else self).options.dimension
@@ -54,9 +54,9 @@ class Discrete(Feature[OptionsT]):
             inputs.append(Dense("indicator", self.size + spare, "none" if self.listed else "one_hot"))
         return inputs
 
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+    def encode(self, block: Block) -> list[Values]:
         ids = self.ids(block)
-        encoded: list[np.ndarray | Ids] = [ids] if self.options.wide else []
+        encoded: list[Values] = [ids] if self.options.wide else []
         if self.trains_unknown and self.options.deep != "none":
             ids = ids._replace(values=np.where(ids.values < 0, np.int32(self.size), ids.values))
         if self.options.deep == "embedding":

@@ -10,13 +10,15 @@ import numpy as np
 
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import Clock
-from widedeep.data.encoded import SMALL_BATCH, Encoded, Lists
+from widedeep.data.encoded import SMALL_BATCH, Encoded, Indexed, Lists
+from widedeep.data.hashing import group
 from widedeep.data.ragged import offsets_of, rows_of, take_lists
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.threads import in_parallel
+from widedeep.data.vectors import Vectors
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Ageing, Dense, Feature, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Feature, Fused, Ids, Input, Lookup, Values
 from widedeep.features.buckets import Buckets
 from widedeep.features.category import Category
 from widedeep.features.cross import Cross
@@ -27,11 +29,13 @@ from widedeep.features.number import Number
 from widedeep.features.recent import Recent
 from widedeep.features.remembering import Remembering
 from widedeep.features.tally import Tally
+from widedeep.features.text import Text
+from widedeep.features.vector import Vector
 from widedeep.spec import Spec, features
 
 KINDS: dict[str, type[Feature]] = {
     "number": Number, "buckets": Buckets, "category": Category, "cross": Cross, "tally": Tally,
-    "recent": Recent, "match": Match,
+    "recent": Recent, "match": Match, "text": Text, "vector": Vector, "image": Vector,
 }  # fmt: skip
 POOLING_POWER = {"sum": 0.0, "sqrtn": 0.5, "mean": 1.0}
 USE = {"wide", "deep", "dimension", "pooling", "length", "min_count", "smoothing", "windows"}
@@ -179,13 +183,13 @@ class Encoder:
         return part
 
     @cached_property
-    def used(self) -> dict[Feature, dict[int, Dense | Lookup]]:
+    def used(self) -> dict[Feature, dict[int, Input]]:
         """Each feature's inputs to the halves that are on, by position, with names that are unique in the model."""
-        used: dict[Feature, dict[int, Dense | Lookup]] = {}
+        used: dict[Feature, dict[int, Input]] = {}
         for feature in self.features.values():
             for position, each in enumerate(feature.inputs()):
                 half = self.spec.wide if isinstance(each, Lookup) and not each.dimension else self.spec.deep
-                if half.enabled:
+                if half.enabled or isinstance(each, Fused):
                     used.setdefault(feature, {})[position] = replace(each, name=f"{feature.name}/{each.name}")
         if not used:
             raise InputError(
@@ -207,6 +211,7 @@ class Encoder:
         values = scratch.zeros((total + 1, layout.values), np.float32)
         single = {table.name: scratch.zeros((total + 1, table.singles), np.int32) for table in layout.tables}
         pieces: dict[str, list[Lists]] = {table.name: [] for table in layout.tables if table.lists}
+        vectors: dict[str, list[Vectors]] = {name: [] for name in layout.fused}
         start = 0
         for block in blocks:
             columns = self._columns(block, self.used if features is None else features)
@@ -215,8 +220,12 @@ class Encoder:
             in_parallel(lambda copy: np.copyto(*copy), copies, block.rows)
             for name, lists in pieces.items():
                 lists.append(scratch.keep(_interleaved(columns.items[name], block.rows)))
+            for name, each in columns.vectors.items():
+                vectors[name].append(scratch.keep(each))
             start += block.rows
-        return Encoded(values, single, {name: _joined(lists, scratch) for name, lists in pieces.items()})
+        joined = {name: _joined(lists, scratch) for name, lists in pieces.items()}
+        indexed = {name: _indexed(each, total, layout.fused[name], scratch) for name, each in vectors.items()}
+        return Encoded(values, single, joined, indexed)
 
     def _columns(self, block: Block, features: Iterable[Feature]) -> "_Columns":
         columns = _Columns(self.layout, block.rows)
@@ -237,17 +246,17 @@ def _waves(waiting: list[Feature]) -> Iterator[list[Feature]]:
         waiting = [feature for feature in waiting if feature not in ready]
 
 
-def _encoded(feature: Feature, block: Block) -> list[np.ndarray | Ids]:
+def _encoded(feature: Feature, block: Block) -> list[Values]:
     """Computed once for each item or user, where the feature reads only a side of the block, and then spread."""
     side = block.origin(feature.readings)
     if not side or (block.folds is not None and isinstance(feature, Tally)):  # a row's fold isn't in a side
         return feature.encode(block)
 
-    def spread(each: np.ndarray | Ids) -> np.ndarray | Ids:
+    def spread(each: Any) -> Values:
         if not isinstance(each, Ids):
             return each[side.rows]
         positions, offsets = (side.rows, None) if each.offsets is None else take_lists(each.offsets, side.rows)
-        return Ids(each.values[positions], offsets)
+        return Ids(each.values[positions], offsets, None if each.scales is None else each.scales[positions])
 
     return list(map(spread, _encoded(feature, side.block)))
 
@@ -260,8 +269,13 @@ class _Columns:
         self.values = np.zeros((layout.values, rows), np.float32)
         self.single = {table.name: np.zeros((table.singles, rows), np.int32) for table in layout.tables}
         self.items: dict[str, list[Any]] = {table.name: [None] * table.lists for table in layout.tables}
+        self.vectors: dict[str, Vectors] = {}
 
-    def put(self, input: Dense | Lookup, encoded: np.ndarray | Ids) -> None:
+    def put(self, input: Input, encoded: Values) -> None:
+        if isinstance(input, Fused):
+            assert isinstance(encoded, Vectors)
+            self.vectors[input.name.rpartition("/")[0]] = encoded
+            return
         place = self.places[input.name]
         if isinstance(input, Dense):
             assert isinstance(encoded, np.ndarray)
@@ -273,7 +287,8 @@ class _Columns:
             self.single[place.table][place.column] = (encoded.values + place.rows.start) * known
         else:
             rows = rows_of(encoded.offsets)[known]
-            shares = np.bincount(rows)[rows] ** -POOLING_POWER[input.pooling]
+            scales, power = encoded.scales, POOLING_POWER[input.pooling]
+            shares = np.bincount(rows)[rows] ** -power if scales is None else scales[known]
             slots = np.full(len(rows), place.column, np.int16)
             ids = encoded.values[known] + place.rows.start
             self.items[place.table][place.column] = rows, ids, slots, shares.astype(np.float32)
@@ -284,6 +299,17 @@ def _interleaved(items: list[tuple[np.ndarray, ...]], rows: int) -> Lists:
     owners, *fields = map(np.concatenate, zip(*items, strict=True))
     order = np.argsort(owners, kind="stable")
     return Lists(offsets_of(np.bincount(owners, minlength=rows)), *(field[order] for field in fields))
+
+
+def _indexed(pieces: list[Vectors], rows: int, width: int, scratch: Scratch) -> Indexed:
+    """The blocks' vectors, with each distinct one kept once, and zeros last for the padding row."""
+    distinct, places = group(np.concatenate([np.zeros(0, np.uint64), *(piece.distinct for piece in pieces)]))
+    codes, matrix = scratch.zeros((rows + 1,), np.int32), scratch.zeros((len(distinct) + 1, width), np.float32)
+    codes[:], start = len(distinct), 0
+    for piece in pieces:
+        own, places = np.split(places, [len(piece.distinct)])
+        codes[start : (start := start + len(piece))], matrix[own] = own[piece.codes], piece.matrix
+    return Indexed(codes, matrix)
 
 
 def _joined(pieces: list[Lists], scratch: Scratch) -> Lists:

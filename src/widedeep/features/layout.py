@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.data.encoded import Encoded, round_up
+from widedeep.data.encoded import Encoded, Indexed, round_up
 from widedeep.errors import InputError
-from widedeep.features.base import RAMP, Dense, Lookup
+from widedeep.features.base import RAMP, Dense, Fused, Input, Lookup
 
 WIDE = "wide"
 
@@ -51,12 +51,16 @@ class Expansion(NamedTuple):
 class Layout:
     """Inputs are named `FEATURE/PART`. `roomy` pads further, for small jobs that compile for longer than they train."""
 
-    def __init__(self, inputs: Iterable[Dense | Lookup], outputs: int, roomy: bool) -> None:
+    def __init__(self, inputs: Iterable[Input], outputs: int, roomy: bool) -> None:
         self._roomy = roomy
         self.inputs = {each.name: each for each in inputs}
         self.places: dict[str, Place] = {}
         self.values, self.units = 0, 0
         self.expansion = self._place_dense([each for each in self.inputs.values() if isinstance(each, Dense)])
+        self.fused = {
+            each.name.rpartition("/")[0]: each.width for each in self.inputs.values() if isinstance(each, Fused)
+        }
+        """The width of each feature's vector."""
         lookups = [each for each in self.inputs.values() if isinstance(each, Lookup)]
         self.tables = tuple(
             self._place_table([each for each in lookups if each.dimension == dimension], dimension, outputs)
@@ -73,7 +77,9 @@ class Layout:
     def blank(self, rows: int) -> Encoded:
         """Rows in which every input is nothing."""
         single = {table.name: np.zeros((rows + 1, table.singles), np.int32) for table in self.tables}
-        return Encoded(np.zeros((rows + 1, self.values), np.float32), single, {})
+        codes = np.zeros(rows + 1, np.int32)
+        vectors = {name: Indexed(codes, np.zeros((1, width), np.float32)) for name, width in self.fused.items()}
+        return Encoded(np.zeros((rows + 1, self.values), np.float32), single, {}, vectors)
 
     def _place_dense(self, inputs: list[Dense]) -> Expansion:
         columns: list[tuple[float, ...]] = []

@@ -8,7 +8,7 @@ from widedeep.data.hashing import KeyIndex, group, mix
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError
-from widedeep.features.base import Dense, Feature, Ids, Lookup
+from widedeep.features.base import Dense, Feature, Input, Values
 from widedeep.features.category import Category
 from widedeep.features.label import Label
 from widedeep.features.recent import Recent
@@ -23,10 +23,10 @@ class Match(Feature[spec.Match]):
         if not (self.parts[0].listed and all(isinstance(part, Category | Recent) for part in self.parts)):
             raise InputError(f"Feature {self.name!r} must be `of` a list and then a category. Check their kinds.")
 
-    def inputs(self) -> list[Dense | Lookup]:
+    def inputs(self) -> list[Input]:
         return [Dense("match", 2)]
 
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+    def encode(self, block: Block) -> list[Values]:
         shares = self._shares(block)
         return [np.column_stack([2 * np.sqrt(shares), shares > 0])]
 

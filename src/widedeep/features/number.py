@@ -9,7 +9,7 @@ from widedeep import spec
 from widedeep.data.blocks import Block
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
-from widedeep.features.base import RAMP, Dense, Ids, Lookup
+from widedeep.features.base import RAMP, Dense, Ids, Input, Lookup, Values
 from widedeep.features.binning import bin_keys, bin_names, bin_of, equal_frequency_cuts, label_cuts
 from widedeep.features.label import Label
 from widedeep.features.numeric import FAR, Numeric
@@ -50,8 +50,8 @@ class Number(Numeric[spec.Number]):
         else:
             self.state |= {f"cuts_{bins}": equal_frequency_cuts(ordered, bins) for bins in options.bins}
 
-    def inputs(self) -> list[Dense | Lookup]:
-        inputs: list[Dense | Lookup] = [Dense("value", 1)]
+    def inputs(self) -> list[Input]:
+        inputs: list[Input] = [Dense("value", 1)]
         if self.state["indicate"]:
             inputs.append(Dense("missing", 1))
         if len(self._knots) > 2:
@@ -60,7 +60,7 @@ class Number(Numeric[spec.Number]):
             inputs.append(Dense("pieces", len(starts), "ramp", tuple(heights.mean(axis=0))))
         return inputs + [Lookup(f"bins_{bins}", len(cuts) + 2) for bins, cuts in self._cuts.items()]
 
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+    def encode(self, block: Block) -> list[Values]:
         values = self.numbers(block).clip(*self.state["fences"])
         missing = np.isnan(values)
         if self.options.scale == "none":  # as they are, if the layers can hold them
@@ -69,7 +69,7 @@ class Number(Numeric[spec.Number]):
             held = values.clip(*self._reach)
         filled = np.where(missing, self.state["fill"], held)
         start, spread = self.state["scaling"]
-        encoded: list[np.ndarray | Ids] = [(self._shaped(filled) - start) / spread]
+        encoded: list[Values] = [(self._shaped(filled) - start) / spread]
         if self.state["indicate"]:
             encoded.append(missing)
         if len(self._knots) > 2:

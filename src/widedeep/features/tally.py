@@ -19,7 +19,7 @@ from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.data.timeline import PERIOD_BITS, Ledger, distinct_queries
 from widedeep.data.times import DAY
-from widedeep.features.base import Ageing, Dense, Ids, Lookup
+from widedeep.features.base import Ageing, Dense, Input, Values
 from widedeep.features.cross import combined_keys
 from widedeep.features.label import Label
 from widedeep.features.remembering import Remembering
@@ -112,11 +112,11 @@ class Tally(Remembering[spec.Tally]):
             return self.clock.periods(self.clock.times(block))
         return np.zeros(block.rows, np.int8) if block.folds is None else block.folds
 
-    def inputs(self) -> list[Dense | Lookup]:
+    def inputs(self) -> list[Input]:
         width = 1 + len(self.state["labels"]) + 2 * len(self.options.actions)
         return [Dense("tally", (width + 1) * (len(self._windows) + 1) + 1 if self.clock else width)]
 
-    def encode(self, block: Block) -> list[np.ndarray | Ids]:
+    def encode(self, block: Block) -> list[Values]:
         """The constants bring the inputs to about unit size. They are fixed, since a tally keeps growing."""
         keys, state = self.keys(block), self.state
         seen, queries = self._seen(keys, block)

@@ -13,17 +13,27 @@ from widedeep.data.source import name_key
 from widedeep.data.times import DAY, date_part
 from widedeep.errors import InputError, listing, suggestion
 from widedeep.features.label import NOT_A_CLASS, classes_of
+from widedeep.features.vector import pinned
 from widedeep.fitting.profile import Profile
-from widedeep.spec import Buckets, Category, Match, Number, Spec, Tally, Task, revise
+from widedeep.spec import Buckets, Category, Image, Match, Number, Search, Spec, Tally, Task, Text, Vector, revise
 
 FEW_VALUES = 24
 """A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
 MIN_COUNT = 5
+SMALL_TABLE = 5_000
+"""Under this many rows, a value that is seen twice earns its id: the rest would be too much of the table."""
 BINS = (8, 48)
 PIECES, ALL_PIECES = 16, 2048
 """For one number, and for all of a table's together."""
 MOST_NUMBERED_CLASSES = 20
-KINDS: dict[str, Any] = {"number": Number, "buckets": Buckets, "category": Category}
+KINDS: dict[str, Any] = {
+    "number": Number,
+    "buckets": Buckets,
+    "category": Category,
+    "text": Text,
+    "vector": Vector,
+    "image": Image,
+}
 
 
 @dataclass
@@ -81,7 +91,9 @@ def complete_features(spec: Spec, profiles: dict[str, Profile]) -> dict[str, Any
                 _refuse_quantity(profiles[part])
             features.setdefault(part, Category(wide=False, deep="none", ignore_case=exact_case))
     for name, feature in features.items():
-        if isinstance(feature, Category) and (profile := profiles.get(feature.column or name)):
+        if isinstance(feature, Vector):
+            features[name] = pinned(feature)
+        elif isinstance(feature, Category) and (profile := profiles.get(feature.column or name)):
             if name_key(profile.name) in parties and feature.ignore_case is None:
                 feature = feature.model_copy(update={"ignore_case": False})
             separator = feature.separator or (None if profile.is_text else profile.separator)
@@ -116,10 +128,17 @@ def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
             reason = _add_number(proposal, profile, given, profiles)
         elif kind in ("number", "buckets"):
             reason = _add_date(proposal, profile, given, profiles, has_age=bool(spec.log.time))
-        else:
+        elif kind == "category":
             reason = _add_category(proposal, profile, given, profiles, spec.log.item)
+        else:
+            _add_content(proposal, profile, kind, given, profiles, spec.search)
+            continue
         if reason:
             proposal.left_out[profile.name] = reason
+    for kind, encoder in ("vector", spec.search.text_encoder), ("image", spec.search.image_encoder):
+        if encoder and not any(each.kind == kind and each.encoder for each in proposal.features.values()):
+            flag = "--text" if kind == "vector" else "--image"
+            raise InputError(f"No column is left for the encoder {encoder!r}. Name some in {flag}.")
     if not proposal.features:
         reasons = "".join(f" {name!r} is {reason}." for name, reason in proposal.left_out.items())
         raise InputError(f"No column is left to learn from.{reasons} Add columns, or name some in --categorical.")
@@ -130,13 +149,16 @@ def _settings(spec: Spec, profiles: dict[str, Profile]) -> dict[str, dict[str, A
     """The user's options for columns, under the columns' own spellings."""
     settings: dict[str, dict[str, Any]] = {}
     spelt = {name_key(name): name for name in profiles}
-    for column, given in [*((name, {"kind": "category"}) for name in spec.search.categorical), *spec.columns.items()]:
+    named = {"category": spec.search.categorical, "text": spec.search.text, "image": spec.search.image}
+    for column, given in [*((c, {"kind": kind}) for kind in named for c in named[kind]), *spec.columns.items()]:
         if (name := column if column in profiles else spelt.get(name_key(column))) is None:
             raise InputError(
                 f"Column {column!r} has settings, but features read no column of that name: it is the label, the "
                 f"weight, the time, feedback, dropped or absent.{suggestion(column, profiles)} "
                 f"They read {listing(profiles, 20)}."
             )
+        if (kind := settings.get(name, {}).get("kind")) and given.get("kind", kind) != kind:
+            raise InputError(f"Column {column!r} is named both as {kind} and as {given['kind']}. Keep one.")
         settings[name] = settings.get(name, {}) | given
     return settings
 
@@ -148,10 +170,18 @@ def _kind(profile: Profile, given: dict[str, Any], marks: Counter) -> str:
             raise InputError(f"columns.{profile.name}.kind can't be {given['kind']!r}. Choose from {', '.join(KINDS)}.")
         return given["kind"]
     fitting = [name for name, kind in KINDS.items() if given.keys() <= kind.model_fields.keys()]
+    if "encoder" in given:
+        return "image" if profile.may_be_images else "text"
     if len(fitting) == 1:
         return fitting[0]
+    if "vector" in fitting and profile.is_vector:
+        return "vector"
     if profile.is_date:
         return "number"
+    if "text" in fitting and profile.is_prose and not profile.may_be_images:
+        return "text"
+    if fitting == ["category", "text"]:
+        return "category"
     if not profile.is_number or (profile.has_id_name and (profile.numbers() % 1 == 0).all()):
         return "category"
     # "3,14" is a number or a list of two. The separator and the other columns usually say which.
@@ -164,6 +194,10 @@ def _kind(profile: Profile, given: dict[str, Any], marks: Counter) -> str:
                 f'--set "{profile.home}.decimal=," or --set "columns.{profile.name}.separator=,".'
             )
     return "number"
+
+
+def _min_count(profile: Profile) -> int:
+    return 2 if profile.total_rows < SMALL_TABLE and profile.home == "data" else MIN_COUNT
 
 
 def _given(kind: type, defaults: dict[str, Any], given: dict[str, Any], column: str) -> Any:
@@ -193,7 +227,7 @@ def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], tak
             return "a row id"
     proposal.features[profile.name] = number_for(values, proposal.pieces, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
-        as_id = Category(column=profile.name, ignore_case=False, min_count=MIN_COUNT)
+        as_id = Category(column=profile.name, ignore_case=False, min_count=_min_count(profile))
         name = proposal.add(f"{profile.name}_as_id", as_id, taken)
         proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), taken)]
     return None
@@ -221,9 +255,11 @@ def _add_date(
 def _add_category(
     proposal: Proposal, profile: Profile, given: dict[str, Any], profiles: dict[str, Profile], item: str | None
 ) -> str | None:
-    feature = _given(Category, {"separator": profile.separator, "min_count": MIN_COUNT}, given, profile.name)
+    feature = _given(Category, {"separator": profile.separator, "min_count": _min_count(profile)}, given, profile.name)
     feature = _with_case(feature, profile)
     keys = profile.keys(feature.separator, bool(feature.ignore_case))
+    if not given and profile.may_be_images and (keys is None or len(keys.distinct) > FEW_VALUES):
+        return "images, which --image would learn from"
     if keys is None and not given:
         return f"of type {profile.cells.type}, which isn't read"
     flat = keys.flat if keys else np.zeros(0)
@@ -246,6 +282,26 @@ def _add_category(
     if distinct > FEW_VALUES and feature.deep != "none":
         proposal.add(f"{profile.name}_tally", Tally(of=(profile.name,)), profiles)
     return None
+
+
+def _add_content(
+    proposal: Proposal, profile: Profile, kind: str, given: dict[str, Any], profiles: dict[str, Profile], search: Search
+) -> None:
+    """A text gets its words, a vector if there is an encoder, and a category too if it mostly repeats."""
+    name = profile.name
+    if kind != "text":
+        defaults = {"encoder": search.image_encoder} if kind == "image" and search.image_encoder else {}
+        proposal.features[name] = pinned(_given(KINDS[kind], defaults, given, name))
+        return
+    encoding: dict[str, Any] = {key: given[key] for key in ("encoder", "revision") if key in given}
+    words = _given(Text, {"column": name}, {key: given[key] for key in given.keys() - encoding}, name)
+    if not given and (np.bincount(profile.codes)[profile.codes] >= MIN_COUNT)[profile.is_filled].mean() > 0.5:
+        _add_category(proposal, profile, given, profiles, None)
+        proposal.add(f"{name}_words", words, profiles)
+    else:
+        proposal.features[name] = words.model_copy(update={"column": None})
+    if (vector := _given(Vector, {"column": name, "encoder": search.text_encoder}, encoding, name)).encoder:
+        proposal.add(f"{name}_vector", pinned(vector), profiles)
 
 
 def _holds_items(values: np.ndarray, distinct: int, item: Profile) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from widedeep.data.clock import Clock, day_name
 from widedeep.data.rows import Rows
 from widedeep.fitting.prepare import Prepared
-from widedeep.spec import Category, Cross, FeatureOptions, Match, Number, Recent, Spec, Tally
+from widedeep.spec import Category, Cross, FeatureOptions, Image, Match, Number, Recent, Spec, Tally, Text, Vector
 
 
 def describe(prepared: Prepared) -> list[str]:
@@ -43,6 +43,7 @@ def describe(prepared: Prepared) -> list[str]:
 
     halves = [f"wide ({spec.wide.optimizer.name})"] * spec.wide.enabled
     halves += [f"deep {'-'.join(map(str, spec.deep.layers or ()))} ({spec.deep.optimizer.name})"] * spec.deep.enabled
+    halves += [f"{spec.fusion.method} fusion"] * any(isinstance(each, Vector) for each in spec.features.values())
     epochs = f"{training.epochs} epoch{'s' * (training.epochs != 1)}"
     epochs = f"up to {epochs}, stopping early on {len(prepared.valid):,} rows" if prepared.valid else epochs
     lines.append(f"Model: {' + '.join(halves)}; batches of {training.batch_size}, {epochs}")
@@ -76,6 +77,11 @@ def _group(feature: FeatureOptions, spec: Spec) -> str:
         return "Lists" if feature.separator else "Categories"
     if isinstance(feature, Tally | Recent | Match):
         return "History"
+    if isinstance(feature, Text):
+        return "Texts, as words"
+    if isinstance(feature, Vector):
+        content = "Images" if isinstance(feature, Image) else "Texts"
+        return f"{content}, as vectors from {feature.encoder}" if feature.encoder else "Vectors"
     if isinstance(feature, Cross):
         return "Crosses"
     return "Dates" if getattr(feature, "date_part", None) else "Numbers"

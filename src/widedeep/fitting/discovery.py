@@ -20,6 +20,8 @@ from widedeep.features.base import Feature
 from widedeep.features.buckets import Buckets
 from widedeep.features.encoder import Encoder
 from widedeep.features.number import Number
+from widedeep.features.text import Text
+from widedeep.features.vector import Vector
 from widedeep.fitting.leaks import leak_warnings
 from widedeep.fitting.residuals import Grouping, Residuals
 
@@ -53,7 +55,9 @@ def discover(encoder: Encoder, rows: Rows, on_trial: list[str], most_pairs: int)
 class _Discovery:
     def __init__(self, encoder: Encoder, rows: Rows) -> None:
         self.label, self.rows = encoder.label, rows
-        self.features = {name: each for name, each in encoder.features.items() if not each.parts}
+        self.features = {
+            name: each for name, each in encoder.features.items() if not (each.parts or isinstance(each, Text | Vector))
+        }
         # Shuffled, so that any first rows are a fair sample for screening.
         self.order = np.random.default_rng(0).permutation(len(rows))
         self.groupings = dict(

@@ -19,11 +19,11 @@ from widedeep.model.watching import Gaps, fingerprints_of, overlap
 from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.inference import Loaded, compute_logits
 from widedeep.network.naming import by_name
+from widedeep.progress import Progress
 from widedeep.spec import with_paths
 from widedeep.training.feed import Feed, Lesson, Shapes
 from widedeep.training.loop import Run, run_epochs
 from widedeep.training.metrics import Metrics, skill
-from widedeep.training.progress import Progress
 from widedeep.training.state import State
 
 

@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data.cells import CellError, distinct_text, is_list, is_missing_word, matches
+from widedeep.data.images import IMAGE_NAME
 from widedeep.data.keys import BRACKETED, Keys, parse_keys
 from widedeep.data.numbers import decimal_mark, parse_numbers, plain_numbers, readable_as_numbers
 from widedeep.data.times import parse_times, read_both_ways, unit_of
+from widedeep.data.vectors import parse_vectors
+from widedeep.data.words import UNSPACED
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|nbr|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
@@ -21,6 +24,7 @@ ENTITY_NAME = re.compile(r"(?i)(^|[\W_])(user|item|customer|account|session|toke
 COUNTER_NAME = re.compile(r"(?i)^(column_\d+|unnamed: \d+|(.*[\W_])?(index|idx|row|no|nr))$")
 TIME_NAME = re.compile(r"(?i)time|date|(^|[\W_])(ts|dt|at|on|since|created|registered|joined|published|uploaded)$")
 TESTED_VALUES = 2000
+LEAST_TEXTS = 30
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,12 @@ class Profile:
     @property
     def is_text(self) -> bool:
         return pa.types.is_string(self.cells.type)
+
+    @property
+    def is_filled(self) -> np.ndarray:
+        return (pc.not_equal(self.cells, "").fill_null(False) if self.is_text else self.cells.is_valid()).to_numpy(
+            False
+        )
 
     @property
     def has_id_name(self) -> bool:
@@ -177,6 +187,31 @@ class Profile:
                 if repeating or (not wordy and (separator == "|" or len(lengths) > 2)):
                     return separator
         return None
+
+    @cached_property
+    def is_prose(self) -> bool:
+        """Whether it has many values, of several words each."""
+        if not self.is_text or self.has_id_name or len(text := self._text[0]) < LEAST_TEXTS or self.separator:
+            return False
+        words = pc.count_substring_regex(text, r"\pL\pM*\PL*\s").to_numpy() + 1
+        return bool((words + pc.count_substring_regex(text, UNSPACED).to_numpy() / 2).clip(max=10).mean() >= 2.5)
+
+    @cached_property
+    def is_vector(self) -> bool:
+        """Whether its cells are lists of one length, of numbers that aren't whole."""
+        if not (is_list(self.cells) or (self.is_text and matches(self._text[0][:20], r"\[\s*-?\d(?s:.*)\]").any())):
+            return False
+        try:
+            matrix = parse_vectors(self.cells.drop_null()[:20]).matrix
+        except CellError:
+            return False
+        return matrix.shape[1] > 1 and bool((matrix % 1).any())
+
+    @property
+    def may_be_images(self) -> bool:
+        if self.is_text:
+            return len(self._text[0]) > 0 and matches(self._text[0], IMAGE_NAME).mean() > 0.9
+        return "binary" in str(self.cells.type) and self.keys() is None
 
     def keys(self, separator: str | None = None, ignore_case: bool = False) -> Keys | None:
         try:

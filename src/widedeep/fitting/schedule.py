@@ -2,7 +2,7 @@
 
 import math
 
-from widedeep.spec import Spec, build_spec
+from widedeep.spec import Spec, Vector, build_spec
 
 LEAST_ROWS_TO_HOLD_OUT = 100
 MOST_HELD_OUT = 50_000
@@ -33,6 +33,9 @@ def with_schedule(spec: Spec, rows: int, validates: bool, noise: float | None) -
         "training.epochs": 100 if validates else 20,
         "training.patience": max(2, math.ceil(500 / steps)),
     }
+
+    if any(isinstance(feature, Vector) for feature in spec.features.values()):
+        inferred["fusion.l2"] = _rounded(1 / rows)
 
     def is_open(key: str) -> bool:
         table, option = key.split(".")

@@ -20,8 +20,8 @@ from widedeep.model.trained import Trained
 from widedeep.model.watching import Gaps, fingerprints_of, sketch
 from widedeep.network.architecture import Network, initial_weights, optimizer_group
 from widedeep.network.naming import by_name
+from widedeep.progress import Progress
 from widedeep.spec import Ftrl, Optimizer, with_paths
-from widedeep.training.progress import Progress
 from widedeep.training.state import State, optimizers_of
 
 
@@ -119,12 +119,14 @@ def _carried_state(parent: Trained, encoder: Encoder, remapping: Remapping) -> t
     named = {
         n: each for n, each in named.items() if same_layers or not n.startswith(("layers/", "first_layer/", "gates/"))
     }
+    if old.fusion.method != spec.fusion.method or not same_layers:
+        named = {n: each for n, each in named.items() if not n.startswith("fusion/")}
     weights = initial_weights(Network.of(encoder).architecture, encoder)
     views = by_name(weights, encoder.layout)
     carried = remapping.carry(named, views)
     for name in views.keys() - carried if same_layers else ():
-        if name.startswith("first_layer/"):  # a new input starts with no say, so the scores start as they were
-            views[name][:] = 0
+        if name.startswith("first_layer/") or (name.startswith("vectors/") and "fusion/logits/kernel" in carried):
+            views[name][:] = 0  # a new input starts with no say, so the scores start as they were
 
     state = State.start(weights, spec)._replace(step=np.int32(parent.summary.global_step))
     reset = ["the layers"] * (spec.deep.enabled and not same_layers)

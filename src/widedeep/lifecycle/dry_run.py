@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import Block
+from widedeep.data.blocks import AsKeys, Block
+from widedeep.data.vectors import AsVectors
 from widedeep.errors import InputError
 from widedeep.model import store
 from widedeep.model.answering import Answerer, RequestError
@@ -22,8 +23,14 @@ def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:
         block = block.take(np.linspace(0, block.rows - 1, min(ROWS, block.rows)).astype(int))
         block = scorer.trained.tables.joined(Block(block.rows, block.columns), scorer.encoder.readings)
         rows: list[dict[str, Any]] = [{} for _ in range(block.rows)]
-        for reading in sorted(readings, key=lambda reading: reading.stored.rpartition("/")[2].startswith("key")):
-            for row, cell in zip(rows, reading.cells(block[reading]).to_pylist(), strict=True):
+        for reading in sorted(
+            readings, key=lambda reading: (isinstance(reading, AsVectors), isinstance(reading, AsKeys))
+        ):
+            # Of a column's readings, the last is the one that keeps most of the cell.
+            parsed = block[reading]
+            is_text = isinstance(reading, AsVectors) and reading.column in rows[0] and parsed.names is not None
+            cells = parsed.spell(parsed.codes)[0] if is_text else reading.cells(parsed)
+            for row, cell in zip(rows, cells.to_pylist(), strict=True):
                 row[reading.column] = cell.isoformat() if hasattr(cell, "isoformat") else cell
         served = Answerer(scorer, limited=False).logits(rows)
     except (InputError, RequestError) as error:

@@ -30,10 +30,10 @@ from widedeep.lifecycle.registry import Record, Registry
 from widedeep.model import store
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Trained
+from widedeep.progress import Progress
 from widedeep.spec import Spec, SpecLike, build_spec, with_paths
 from widedeep.spec.inheriting import inherited_spec
 from widedeep.training.metrics import compute_metrics
-from widedeep.training.progress import Progress
 
 MOST_JUDGED = 100_000
 LEAST_CHECKED, MOST_CHECKED = 100, 30_000

@@ -15,6 +15,7 @@ from widedeep.data.keys import Keys
 from widedeep.data.reader import Reader
 from widedeep.data.source import name_key
 from widedeep.data.sql import is_expression
+from widedeep.data.vectors import AsVectors
 from widedeep.errors import InputError, LimitError
 from widedeep.features.stacked import Categories, Numbers, Vocabularies, stack_of
 from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking, longest
@@ -56,10 +57,15 @@ class Answerer:
             self.of_item = [r for r in scorer.pairing.of_item if name_key(r.column) != name_key(log.item or "")]
             self._separate |= {scorer.pairing.item} if self.of_item else set()
             self.readings += [scorer.pairing.item] * (bool(self.of_item) and scorer.pairing.item not in self.readings)
+        self.is_slow = any(reading.is_slow for reading in self.readings)
+        """Whether a request may have to wait for a pretrained encoder."""
         self._optional = {name_key(reading.column) for reading in (self.time, *self.of_item) if reading}
 
     def warm(self) -> "Answerer":
-        """Compile every shape, and build every index."""
+        """Compile every shape, build every index, and load the encoders that every request needs."""
+        for reading in self.readings:
+            if isinstance(reading, AsVectors) and reading.encoder and reading not in self.of_item:
+                reading.encoder.load()
         self._shapes.warm()
         self.logits([{reading.column: None for reading in self.readings if reading != self.time}])
         return self

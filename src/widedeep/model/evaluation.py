@@ -14,6 +14,8 @@ from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.source import empty_row_warnings, name_key
+from widedeep.data.vectors import AsVectors
+from widedeep.data.words import AsWords
 from widedeep.errors import InputError
 from widedeep.model.positives import rank_positives
 from widedeep.model.results import evaluate_logits
@@ -113,6 +115,9 @@ class Evaluation:
         if name_key(self.by) == name_key(encoder.spec.log.time or ""):
             return encoder.clock.reading
         alike = [reading for reading in tables.needs(encoder.readings)[tables.home(self.by)] if _same(reading, self.by)]
+        if alike and all(isinstance(reading, AsVectors | AsWords) for reading in alike):
+            raise InputError(f"Column {self.by!r} is a text, an image or a vector. Slice by a category or a number.")
+        alike = [reading for reading in alike if not isinstance(reading, AsVectors | AsWords)]
         return next((r for r in alike if tables.home(self.by) or isinstance(r, AsKeys)), AsKeys(self.by))
 
     def _add_slices(self, slices: dict[str, list[np.ndarray]], block: Block, first_row: int) -> None:

@@ -32,7 +32,7 @@ class Remapping:
             half, _, rest = name.partition("/")
             feature, _, part = (rest, "", "") if half == "gates" else rest.rpartition("/")
             if name not in old or (
-                half in ("wide", "embeddings", "first_layer", "gates") and feature not in self.features
+                half in ("wide", "embeddings", "first_layer", "gates", "vectors") and feature not in self.features
             ):
                 continue
             source, ids = old[name], self.ids.get(self._owners.get(feature, ""))

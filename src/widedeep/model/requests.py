@@ -17,9 +17,14 @@ from widedeep.data.blocks import AsKeys, AsNumbers, Block, Reading
 from widedeep.data.cells import CellError
 from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys, plain_keys
+from widedeep.data.vectors import AsVectors
+from widedeep.data.words import AsWords
 from widedeep.errors import listing
 
 MAX_ROWS, MAX_LIST_LENGTH, MAX_VALUES = 10_000, 1_000, 2_000_000
+MAX_WORDS = 10_000
+MAX_ENCODED = {"text": 1_000, "image": 100}
+"""The most values of a field that one request may give to a pretrained encoder."""
 
 Row = Mapping[str, Any]
 Place = Callable[[int], str]
@@ -62,6 +67,8 @@ class Fields:
                 row, field = next(k for k, each in enumerate(rows) if error.args[0] not in each), error.args[0]
                 raise lacking(place(row), field, row) from None
             cells = reduce(iadd, cells, []) if len(readings) > 1 else cells
+            if self._limited and isinstance(kind, AsVectors) and kind.encoder:
+                _check_encoded(cells, kind.encoder.content, self.keys[kind])
             try:
                 parsed[kind] = self._parse(cells, kind)
             except CellError as error:
@@ -69,9 +76,14 @@ class Fields:
                 cell, field = cells[error.row], self.keys[readings[column]]
                 shown = "null" if cell is None else listing([cell if isinstance(cell, str) else str(cell)[:60]])
                 raise RequestError(f"{place(row)}, field {field!r}: {shown} {error.problem}", 422, row, field) from None
-            if self._limited and (length := longest(parsed[kind])) > MAX_LIST_LENGTH:
+            size, limit = (
+                ("text has {:,} words", MAX_WORDS)
+                if type(kind) is AsWords
+                else ("list has {:,} items", MAX_LIST_LENGTH)
+            )
+            if self._limited and (length := longest(parsed[kind])) > limit:
                 row, field = int(np.diff(parsed[kind].offsets).argmax()), self.keys[kind]
-                problem = f"the list has {length:,} items, and the limit is {MAX_LIST_LENGTH:,}."
+                problem = f"the {size.format(length)}, and the limit is {limit:,}."
                 raise RequestError(f"{place(row)}, field {field!r}: {problem}", 413, row, field)
         return parsed
 
@@ -98,6 +110,8 @@ class Fields:
             return pa.array(cells, pa.float64() if type(kind) is AsNumbers else pa.string())
         except (pa.ArrowException, OverflowError):  # other types, or several
             pass
+        if isinstance(kind, AsVectors) and list in map(type, cells):
+            return _vectors(cells)
         is_id, separator = isinstance(kind, AsKeys), getattr(kind, "separator", None)
         if not separator or list not in map(type, cells):
             return pa.array(
@@ -108,6 +122,19 @@ class Fields:
             items = cell if type(cell) is list else (_text(cell, row, is_id) or "").split(separator)
             lists.append([_text(item, row, is_id) for item in items])
         return pa.array(lists, pa.list_(pa.string()))
+
+
+def _vectors(cells: list[Any]) -> pa.Array:
+    for row, cell in enumerate(cells):
+        if cell is not None and (type(cell) is not list or not {float, int}.issuperset(map(type, cell))):
+            raise CellError(row, "isn't a list of numbers. If one row sends a vector, all must.")
+    return pa.array([cell and np.array(cell, float) for cell in cells], pa.list_(pa.float64()))
+
+
+def _check_encoded(cells: list[Any], content: str, field: str) -> None:
+    if (count := len({cell for cell in cells if type(cell) is str})) > (limit := MAX_ENCODED[content]):
+        problem = f"Field {field!r} has {count:,} {content}s to encode, and the limit is {limit:,}."
+        raise RequestError(f"{problem} Send fewer rows at once.", 413, field=field)
 
 
 def _text(cell: Any, row: int, is_id: bool) -> str | None:

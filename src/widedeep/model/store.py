@@ -107,7 +107,7 @@ def save(trained: Trained, path: Path) -> None:
             "label": asdict(encoder.label),
             "summary": asdict(trained.summary),
             "gaps": trained.gaps,
-            "convention": trained.convention._asdict(),
+            "convention": {"decimal": trained.convention.decimal, "day_first": trained.convention.day_first},
             "last_time": trained.logbook.last_time,
             "files": _checksums(draft, sorted(file.name for file in draft.iterdir())),
         }

@@ -6,6 +6,7 @@ Weights are a flat dictionary of arrays:
     gates [features]                                     the logarithm of each feature's gate
     layers/K/kernel, layers/K/bias                       the last K gives the logits
     layers/K/gamma, layers/K/beta, layers/K/mean, layers/K/variance    with batch norm
+    vectors/..., fusion/...                              see `fusion.py`
 """
 
 from dataclasses import dataclass
@@ -37,8 +38,12 @@ class Architecture:
     batch_norm: bool
     gates: int
     dots: tuple[tuple[str, str], ...]
-    vectors: tuple[tuple[str, int, int], ...]
+    factors: tuple[tuple[str, int, int], ...]
     """Each embedding that a dot product takes: its feature, and where it starts and stops in the deep half's input."""
+    vectors: tuple[tuple[str, int], ...]
+    """Each feature that gives a vector, and its width."""
+    fusion: str
+    fusion_width: int
 
 
 class Constants(NamedTuple):
@@ -72,6 +77,9 @@ class Network:
             round_up(len(layout.gates), 128) if has_deep and spec.deep.gates else 0,
             dots,
             tuple((name, at.units.start, at.units.stop) for name, at in places.items() if at and at.units),
+            tuple(layout.fused.items()),
+            spec.fusion.method if layout.fused else "linear",
+            spec.fusion.width,
         )
         prior = label.prior() * spec.training.start_at_mean + label.shift
         return cls(architecture, Constants(layout.expansion, prior, layout.gate_of_unit))
@@ -93,7 +101,23 @@ def zero_weights(architecture: Architecture) -> Weights:
         shapes |= {f"layers/{k}/kernel": (inputs, units), f"layers/{k}/bias": (units,)}
         if architecture.batch_norm and k < len(architecture.sizes) - 2:
             shapes |= {f"layers/{k}/{part}": (units,) for part in ("gamma", "beta", "mean", "variance")}
-    return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+    return {name: np.zeros(shape, np.float32) for name, shape in (shapes | _fusion_shapes(architecture)).items()}
+
+
+def _fusion_shapes(architecture: Architecture) -> dict[str, tuple[int, ...]]:
+    width, outputs = architecture.fusion_width, architecture.outputs
+    shapes: dict[str, tuple[int, ...]] = {f"vectors/{name}/linear": (k, outputs) for name, k in architecture.vectors}
+    if architecture.fusion == "linear":
+        return shapes
+    shapes |= {f"vectors/{name}/kernel": (k, width) for name, k in architecture.vectors}
+    layers = {"hidden": (width, width), "logits": (width, outputs)}
+    if architecture.fusion == "attention":
+        layers["attention"] = width, 3 * width
+    elif len(architecture.sizes) > 2:
+        layers["deep"] = architecture.sizes[-2], width
+    for part, shape in layers.items():
+        shapes |= {f"fusion/{part}/kernel": shape, f"fusion/{part}/bias": shape[1:]}
+    return shapes
 
 
 def initial_weights(architecture: Architecture, encoder: Encoder) -> Weights:
@@ -110,7 +134,9 @@ def initial_weights(architecture: Architecture, encoder: Encoder) -> Weights:
                 encoder.spec.embeddings.initial_scale / rows.shape[1] ** 0.5
             )
     for name, weight in weights.items():
-        if name.endswith("/kernel"):
+        if name.startswith("vectors/") and name.endswith("/kernel"):  # a vector's length is about 1, whatever its width
+            weight[:] = random.normal(0, 0.3, weight.shape)
+        elif name.endswith("/kernel") and name != "fusion/logits/kernel":
             live = used if name == FIRST_KERNEL else slice(None)
             shape = weight[live].shape
             weight[live] = random.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))
@@ -124,7 +150,7 @@ def optimizer_group(name: str) -> str | None:
     if name.endswith(("/mean", "/variance")):
         return None
     stem = name.split("/")[0]
-    return {"wide_bias": "wide", "layers": "deep"}.get(stem, stem)
+    return {"wide_bias": "wide", "layers": "deep", "vectors": "deep", "fusion": "deep"}.get(stem, stem)
 
 
 def _truncated_normal(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from widedeep.data.encoded import Batch, Lookups
 from widedeep.features.layout import WIDE, Expansion, Table
 from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Constants, Weights
+from widedeep.network.fusion import Token, attended, layered, linear_logits, tokens_of
 
 BATCH_NORM_EPSILON = 1e-3
 
@@ -33,10 +34,12 @@ class Stem(NamedTuple):
 
     wide: Array  # [batch, outputs]
     first_layer: Array  # [batch, units], before its bias
-    vectors: dict[str, Array]  # the embeddings that dot products take
+    factors: dict[str, Array]  # the embeddings that dot products take
+    tokens: dict[str, Token]
 
     def plus(self, other: "Stem") -> "Stem":
-        return Stem(self.wide + other.wide, self.first_layer + other.first_layer, self.vectors | other.vectors)
+        sums = self.wide + other.wide, self.first_layer + other.first_layer
+        return Stem(*sums, self.factors | other.factors, self.tokens | other.tokens)
 
 
 def forward(
@@ -55,20 +58,21 @@ def stem(architecture: Architecture, constants: Constants, weights: Weights, bat
             wide = rows.sum(axis=1)
         else:
             embeddings.append(rows.reshape(len(rows), -1))
+    wide, tokens = wide + linear_logits(weights, batch.vectors), tokens_of(weights, batch.vectors)
     if not architecture.sizes:
-        return Stem(wide, jnp.zeros((len(wide), 1)), {}), embeddings
+        return Stem(wide, jnp.zeros((len(wide), 1)), {}, tokens), embeddings
 
     # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
     dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
     if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
         kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
-    units, vectors = dense.shape[1], {}
+    units, factors = dense.shape[1], {}
     x = dense @ kernel[:units]
     if embeddings:
         joined = jnp.concatenate(embeddings, axis=1)
         x += joined @ kernel[units:]
-        vectors = {name: joined[:, start - units : stop - units] for name, start, stop in architecture.vectors}
-    return Stem(wide, x, vectors), embeddings
+        factors = {name: joined[:, start - units : stop - units] for name, start, stop in architecture.factors}
+    return Stem(wide, x, factors, tokens), embeddings
 
 
 def head(
@@ -76,19 +80,29 @@ def head(
 ) -> tuple[Array, Weights]:
     logits = constants.prior + stem.wide + (weights["wide_bias"] if architecture.wide else 0)
     for first, second in architecture.dots:
-        logits += (stem.vectors[first] * stem.vectors[second]).sum(axis=1, keepdims=True)
+        logits += (stem.factors[first] * stem.factors[second]).sum(axis=1, keepdims=True)
+
+    def activate(x: Array, layer: int) -> Array:
+        x = getattr(jax.nn, architecture.activation)(x)
+        return training.dropout(x, layer) if training else x
+
     statistics: Weights = {}
+    hidden = None
     if architecture.sizes:
         x = stem.first_layer + weights["layers/0/bias"]
         for k in range(len(architecture.sizes) - 2):
-            x = getattr(jax.nn, architecture.activation)(x)
-            if training:
-                x = training.dropout(x, k)
+            hidden = activate(x, k)
             if architecture.batch_norm:
-                statistics |= _moments(x, training.present, f"layers/{k}") if training else {}
-                x = _normalise(x, weights | statistics, f"layers/{k}")
-            x = x @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
+                statistics |= _moments(hidden, training.present, f"layers/{k}") if training else {}
+                hidden = _normalise(hidden, weights | statistics, f"layers/{k}")
+            x = hidden @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
         logits += x
+
+    tokens, depth = list(stem.tokens.values()), len(architecture.sizes)
+    if architecture.fusion == "attention":
+        logits += attended(weights, tokens, lambda x, layer: activate(x, depth + layer))
+    elif architecture.fusion == "layers":
+        logits += layered(weights, tokens, hidden, lambda x, layer: activate(x, depth + layer))
     return logits, statistics
 
 

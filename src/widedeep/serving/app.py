@@ -1,7 +1,7 @@
 """The routes.
 
 Scoring runs on the event loop itself: it takes about a millisecond, which a hop to a thread would
-add much to. More cores are used by more workers.
+add much to. Only a model with a pretrained encoder scores on another thread. More cores are used by more workers.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import hmac
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ from widedeep.serving.following import Follower, Served
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1)
 Handler = Callable[[Request], Awaitable[Response]]
+Answer = Callable[[Served, dict[str, Any]], dict[str, Any]]
 
 
 def predict(served: Served, body: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +69,7 @@ def _check(body: dict[str, Any], **kinds: Any) -> None:
 
 class Server:
     def __init__(self, path: Path, token: str | None = None, queue: int = 128, poll: float = 1) -> None:
-        self.follower, self._poll = Follower(path), poll
+        self.follower, self._poll, self._thread = Follower(path), poll, ThreadPoolExecutor(1)
         self._token, self._queue, self._waiting = token and f"bearer {token}".encode(), queue, 0
         self._registry = registry = prometheus.CollectorRegistry()
         self._requests = prometheus.Counter(
@@ -121,7 +123,7 @@ class Server:
 
         return app
 
-    def _scoring(self, route: str, answer: Callable[[Served, dict[str, Any]], dict[str, Any]]) -> Handler:
+    def _scoring(self, route: str, answer: Answer) -> Handler:
         seconds, rows, answered = (
             self._seconds.labels(route),
             self._rows.labels(route),
@@ -134,7 +136,8 @@ class Server:
                 self._authorise(request)
                 body = await self._in_turn(await _body(request))
                 served = self.follower.served
-                response = _json(answer(served, body) | {"version": served.version})
+                result = await self._aside(answer, served, body) if served.answerer.is_slow else answer(served, body)
+                response = _json(result | {"version": served.version})
             except RequestError as error:
                 self._requests.labels(route, error.status).inc()
                 return _refusal(error)
@@ -161,6 +164,14 @@ class Server:
         if not isinstance(body, dict):
             raise RequestError("The body must be a JSON object. See /docs.")
         return body
+
+    async def _aside(self, answer: Answer, served: Served, body: dict[str, Any]) -> dict[str, Any]:
+        """An encoder takes long enough to fail a health check that waited behind it."""
+        self._waiting += 1
+        try:
+            return await asyncio.wrap_future(self._thread.submit(answer, served, body))
+        finally:
+            self._waiting -= 1
 
     def _authorise(self, request: Request) -> None:
         if self._token:

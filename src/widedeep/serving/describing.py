@@ -5,7 +5,9 @@ from html import escape
 from typing import Any
 
 from widedeep.data.blocks import AsKeys, AsTimes, Reading
-from widedeep.model.requests import MAX_LIST_LENGTH, MAX_ROWS
+from widedeep.data.vectors import AsVectors
+from widedeep.data.words import AsWords
+from widedeep.model.requests import MAX_ENCODED, MAX_LIST_LENGTH, MAX_ROWS, MAX_WORDS
 from widedeep.serving.following import Served
 
 MAX_BODY_BYTES = 8 << 20
@@ -14,12 +16,20 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "category": {"type": ["string", "number", "boolean", "null"]},
     "time": {"type": ["string", "number", "null"], "examples": ["2024-03-25T14:30:00Z"]},
     "list": {"type": ["array", "string", "null"], "items": {"type": ["string", "number"]}, "maxItems": MAX_LIST_LENGTH},
+    "text": {"type": ["string", "null"]},
+    "image": {"type": ["string", "null"], "contentEncoding": "base64"},
+    "vector": {"type": ["array", "null"], "items": {"type": "number"}},
 }
+EXAMPLES = {"number": 1, "category": "a", "time": "2024-03-25T14:30:00Z", "list": ["a", "b"], "text": "Some words."}
 
 
 def _kind(reading: Reading) -> str:
     if isinstance(reading, AsKeys):
         return "list" if reading.separator else "category"
+    if isinstance(reading, AsVectors):
+        return reading.encoder.content if reading.encoder else "vector"
+    if isinstance(reading, AsWords):
+        return "text"
     return "time" if isinstance(reading, AsTimes) else "number"
 
 
@@ -33,7 +43,8 @@ def model_card(served: Served) -> dict[str, Any]:
         "classes": scorer.label.classes,
         "item": scorer.encoder.spec.log.item,
         "columns": columns,
-        "limits": {"body_bytes": MAX_BODY_BYTES, "rows": MAX_ROWS, "list_length": MAX_LIST_LENGTH},
+        "limits": {"body_bytes": MAX_BODY_BYTES, "rows": MAX_ROWS, "list_length": MAX_LIST_LENGTH, "words": MAX_WORDS}
+        | {f"encoded_{content}s": limit for content, limit in MAX_ENCODED.items()},
     }
 
 
@@ -99,8 +110,9 @@ def openapi(served: Served, has_token: bool) -> dict[str, Any]:
 
 def docs_page(served: Served) -> str:
     card, paths = model_card(served), openapi(served, False)["paths"]
-    examples = {"number": 1, "category": "a", "time": "2024-03-25T14:30:00Z", "list": ["a", "b"]}
-    example = json.dumps({"rows": [{name: examples[each["kind"]] for name, each in card["columns"].items()}]}, indent=1)
+    example = json.dumps(
+        {"rows": [{name: EXAMPLES.get(each["kind"]) for name, each in card["columns"].items()}]}, indent=1
+    )
 
     def table(*rows: tuple[str, ...]) -> str:
         return (

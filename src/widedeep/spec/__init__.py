@@ -1,11 +1,23 @@
 """Every option, declared once. TOML, `--set` and Python all build the same `Spec`."""
 
 from widedeep.spec.building import SpecLike, build_spec, parse_setting, revise, with_paths
-from widedeep.spec.features import Buckets, Category, Cross, FeatureOptions, Match, Number, Recent, Tally
+from widedeep.spec.features import (
+    Buckets,
+    Category,
+    Cross,
+    FeatureOptions,
+    Image,
+    Match,
+    Number,
+    Recent,
+    Tally,
+    Text,
+    Vector,
+)
 from widedeep.spec.lifecycle import Gate, WarmStart
 from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import Adagrad, Adam, Ftrl, Optimizer, Sgd
-from widedeep.spec.options import Deep, Embeddings, Search, Spec, Task, Training, Wide
+from widedeep.spec.options import Deep, Embeddings, Fusion, Search, Spec, Task, Training, Wide
 from widedeep.spec.sources import Data, Events, Format, Queried, Table
 
 __all__ = [
@@ -21,7 +33,9 @@ __all__ = [
     "FeatureOptions",
     "Format",
     "Ftrl",
+    "Fusion",
     "Gate",
+    "Image",
     "Log",
     "Match",
     "Negatives",
@@ -37,7 +51,9 @@ __all__ = [
     "Table",
     "Tally",
     "Task",
+    "Text",
     "Training",
+    "Vector",
     "WarmStart",
     "Wide",
     "build_spec",

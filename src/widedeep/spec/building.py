@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from widedeep.errors import InputError, listing, suggestion
+from widedeep.spec.features import OF_FOLDER
 from widedeep.spec.options import Spec
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]
@@ -69,6 +70,9 @@ def with_paths(spec: Spec, change: Callable[[tuple[str, ...]], Iterable[str]]) -
     tree["data"] |= {key: tuple(change(tree["data"][key])) for key in ("train", "valid", "test")}
     for table in [*tree["tables"].values(), *tree["events"].values()]:
         table["data"] = tuple(change(table["data"]))
+    for feature in tree["features"].values():
+        if feature.get("revision", "").startswith(OF_FOLDER):
+            feature["encoder"] = next(iter(change((feature["encoder"],))), Path(feature["encoder"]).name)
     return Spec.model_validate(tree)
 
 
@@ -112,6 +116,13 @@ def _read_toml(path: Path) -> dict[str, Any]:
         for table in tables.values() if isinstance(tables, dict) else ():
             if isinstance(table, dict) and "data" in table:
                 table["data"] = beside_spec(table["data"])
+    named = [
+        table for key in ("features", "columns") if isinstance(tree.get(key), dict) for table in tree[key].values()
+    ]
+    for table in (each for each in (*named, tree.get("search")) if isinstance(each, dict)):
+        for key in "encoder", "text_encoder", "image_encoder":
+            if isinstance(name := table.get(key), str) and (path.parent / name).is_dir():
+                table[key] = str(path.parent / name)
     return tree
 
 
@@ -145,7 +156,7 @@ def _describe(details: ErrorDetails, path: str, kind: type[BaseModel]) -> str:
         case "missing":
             return f"{path} is required."
         case "union_tag_not_found":
-            return f"{path} needs a `kind`: number, buckets, category, cross, tally, recent or match."
+            return f"{path} needs a `kind`, such as number, category, text or cross."
         case "union_tag_invalid":
             return f"{path} can't be {details['ctx']['tag']!r}. Choose from {details['ctx']['expected_tags']}."
         case "value_error":

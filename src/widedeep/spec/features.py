@@ -9,6 +9,8 @@ from widedeep.spec.base import Count, Names, Options, Positive, Windows
 
 Bins = Annotated[int, Field(ge=2, le=4096)]
 DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour", "age"]
+OF_FOLDER, OF_FUNCTION = "folder:", "function:"
+"""How the revision of an encoder begins, if it isn't from a hub."""
 
 
 class Feature(Options):
@@ -221,4 +223,34 @@ class Match(OfFeatures):
     """The list, then the feature to look for in it."""
 
 
-FeatureOptions = Annotated[Number | Buckets | Category | Cross | Tally | Recent | Match, Field(discriminator="kind")]
+class Text(Keyed, OfColumn):
+    """Free text, as a list of its words and of its pairs of neighbouring words. Each counts once in a row."""
+
+    kind: Literal["text"] = "text"
+    deep: Literal["embedding", "indicator", "none"] = "embedding"
+    """How the deep half sees the text: as pooled embeddings, as a count of each term, or not at all."""
+    pairs: bool = True
+    """Whether pairs of words are terms too."""
+
+
+class Vector(OfColumn):
+    """A list of numbers or, with an `encoder`, a text that it turns into one. `[fusion]` says how it is used."""
+
+    kind: Literal["vector"] = "vector"
+    encoder: str | None = None
+    """A Hugging Face name, a folder, or the name of a function given to `widedeep.add_encoder`."""
+    revision: str | None = None
+    """A branch, tag or commit on the hub. The exact one is recorded, and used from then on."""
+
+
+class Image(Vector):
+    """An image, as a path relative to the data file or as bytes. Its `encoder` turns it into a vector."""
+
+    kind: Literal["image"] = "image"  # type: ignore[assignment]
+    encoder: str = "facebook/dinov2-small"
+    """A Hugging Face name, a folder, or the name of a function given to `widedeep.add_encoder`."""
+
+
+FeatureOptions = Annotated[
+    Number | Buckets | Category | Cross | Tally | Recent | Match | Text | Vector | Image, Field(discriminator="kind")
+]

@@ -13,6 +13,8 @@ from widedeep.spec.sources import Data, Events, Table
 
 Task = Literal["binary", "multiclass", "regression"]
 Class = str | int | bool | float
+STEERING = ("categorical", "text", "image", "text_encoder", "image_encoder")
+"""The options of `search` that mean nothing once the features are settled."""
 
 
 class Wide(Options):
@@ -68,6 +70,18 @@ class Deep(Options):
     """For the layers."""
 
 
+class Fusion(Options):
+    """How the vectors of texts and images, and ready-made ones, reach the logits. `deep.optimizer` trains it."""
+
+    method: Literal["linear", "attention", "layers"] = "layers"
+    """Each vector adds a linear logit. With `attention` they also attend to each other, as tokens, and then add. With
+    `layers` they are also joined to the deep half's output, and pass through two more layers."""
+    width: Annotated[int, Field(ge=4, le=4096, multiple_of=4)] = 64
+    """Of the tokens, or of those layers."""
+    l2: NonNegative | None = None
+    """Each row's loss gains this times the sum of the fusion's squared weights. By default it falls as rows grow."""
+
+
 class Training(Options):
     """The schedule."""
 
@@ -96,6 +110,14 @@ class Search(Options):
 
     categorical: Names = ()
     """Columns to read as categories, whatever they look like."""
+    text: Names = ()
+    """Columns to read as free text, whatever they look like."""
+    image: Names = ()
+    """Columns of images."""
+    text_encoder: str | None = None
+    """A pretrained encoder that gives each text a vector, besides its words. By default there is none."""
+    image_encoder: str | None = None
+    """The encoder of the images. By default that of an `image` feature."""
     drop: Names = ()
     """Columns to leave out. Of listed features, all that read these columns are removed."""
     crosses: Annotated[int, Field(ge=0, le=256)] = 16
@@ -126,11 +148,12 @@ class Spec(Options):
     features: dict[str, FeatureOptions] = Field(default_factory=dict)
     """The model's features, by name. If none is listed they are inferred."""
     columns: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """For inferred features: options of a `number`, `buckets` or `category` feature to set for a column."""
+    """For inferred features: the `kind` of a column's feature, and any of its options."""
     search: Search = Field(default_factory=Search)
     wide: Wide = Field(default_factory=Wide)
     embeddings: Embeddings = Field(default_factory=Embeddings)
     deep: Deep = Field(default_factory=Deep)
+    fusion: Fusion = Field(default_factory=Fusion)
     training: Training = Field(default_factory=Training)
     warm_start: WarmStart = Field(default_factory=WarmStart)
     gate: Gate = Field(default_factory=Gate)
@@ -158,10 +181,10 @@ class Spec(Options):
             raise ValueError("a regression has no `classes`")
         if self.weight == self.label:
             raise ValueError("`weight` and `label` must be different columns")
-        if self.features and (self.columns or self.search.categorical):
+        if self.features and (self.columns or any(getattr(self.search, key) for key in STEERING)):
             raise ValueError(
-                "`columns` and `categorical` steer inferred features, but this spec lists its `features`; "
-                "change those instead"
+                "`columns`, `categorical`, `text`, `image` and their encoders steer inferred features, but this spec "
+                "lists its `features`; change those instead"
             )
         for name in self.features:
             self._check_parts(name, ())

@@ -15,7 +15,7 @@ from widedeep.spec.building import with_paths
 from widedeep.spec.options import Spec
 
 TABLES = ("data", "wide", "embeddings", "deep", "training")
-OPTIONAL_TABLES = ("log", "split", "negatives", "warm_start", "gate")
+OPTIONAL_TABLES = ("log", "split", "negatives", "fusion", "warm_start", "gate")
 """Written only where they are used."""
 
 

@@ -13,6 +13,7 @@ from widedeep.features.layout import Table
 
 STEPS_A_CALL = 128
 ROWS_A_CALL = 1 << 16
+VALUES_A_CALL = 1 << 24
 SCRATCH_ROWS = 1 << 16
 
 
@@ -63,7 +64,8 @@ class Feed:
         self.steps = -(-encoded.rows // batch_size)
         self._shapes = shapes = shapes or Shapes()
         needed = STEPS_A_CALL if batch_size <= SMALL_BATCH else max(shapes.stacked, round_up(self.steps, 32))
-        self._stacked = shapes.stacked = max(1, min(STEPS_A_CALL, needed, ROWS_A_CALL // self._batch_size))
+        most_rows = min(ROWS_A_CALL, VALUES_A_CALL // encoded.row_size)
+        self._stacked = shapes.stacked = max(1, min(STEPS_A_CALL, needed, most_rows // self._batch_size))
         # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
         self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
         self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}

@@ -9,10 +9,10 @@ import numpy as np
 
 from widedeep.errors import DivergedError
 from widedeep.network.architecture import Network, Weights
+from widedeep.progress import Progress
 from widedeep.spec import Spec
 from widedeep.training.feed import Examples, Feed
 from widedeep.training.metrics import Metrics
-from widedeep.training.progress import Progress
 from widedeep.training.state import State, plan_and_dials
 from widedeep.training.step import train_steps
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 Metrics = dict[str, Any]
-HEADLINE = {"binary": ("log_loss", "auc"), "multiclass": ("log_loss", "accuracy"), "regression": ("rmse", "mae")}
 
 
 def compute_metrics(task: str, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Metrics:

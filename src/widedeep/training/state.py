@@ -60,13 +60,14 @@ class Dials(NamedTuple):
     layers_l2: Any
     gates_l1: Any
     embeddings_l2: Any
+    fusion_l2: Any
     batch_norm_momentum: Any  # negative to follow the last quarter of the run
 
 
 def plan_and_dials(network: Network, spec: Spec, averaged_from: int = 0) -> tuple[Plan, Dials]:
     optimizers, deep = optimizers_of(spec), spec.deep
     momentum = -1 if deep.batch_norm_momentum is None else deep.batch_norm_momentum
-    numbers = deep.dropout, deep.l2 or 0, deep.gates_l1 or 0, spec.embeddings.l2, momentum
+    numbers = deep.dropout, deep.l2 or 0, deep.gates_l1 or 0, spec.embeddings.l2, spec.fusion.l2 or 0, momentum
     rules = tuple((group, optimizer.name) for group, optimizer in optimizers.items())
     plan = Plan(network.architecture, rules, bool(deep.dropout), bool(spec.embeddings.l2))
     settings = {group: settings_of(optimizer) for group, optimizer in optimizers.items()}

@@ -76,8 +76,9 @@ def _objective(
     loss = (
         LOSSES[plan.architecture.task](result.logits + examples.offsets[:, None], examples.targets) @ examples.weights
     )
-    kernels = sum((weight**2).sum() for name, weight in weights.items() if name.endswith("/kernel"))
-    penalty = dials.layers_l2 * kernels * examples.present.sum()
+    rates = {"layers": dials.layers_l2, "fusion": dials.layers_l2, "vectors": dials.fusion_l2}
+    kernels = {name: weight for name, weight in weights.items() if name.endswith(("/kernel", "/linear"))}
+    penalty = examples.present.sum() * sum(rates[name.split("/")[0]] * (w**2).sum() for name, w in kernels.items())
     if GATES in weights:
         penalty += dials.gates_l1 * jnp.exp(weights[GATES]).sum() * examples.present.sum()
     if plan.embeddings_l2:

@@ -1,0 +1,1 @@
+"""Frozen encoders, which turn texts and images into vectors, and the cache of what they gave."""

@@ -1,0 +1,103 @@
+"""The networks behind a folder of pretrained weights, each as a function from a list to a matrix."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widedeep.errors import needing
+
+Function = Callable[[list[Any]], Any]
+ONNX_FILES = ["onnx/model.onnx", "model.onnx", "onnx/model.onnx_data"]
+MOST_TOKENS = 256
+
+
+def text_network(folder: Path) -> Function:
+    """The tokens' mean vector, or the first if sentence-transformers' settings say so, at unit length."""
+    with needing("text", "A text encoder"):
+        from tokenizers import Tokenizer
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    config, pooling = _settings(folder / "config.json"), _settings(folder / "1_Pooling/config.json")
+    tokenizer.enable_truncation(min(MOST_TOKENS, config.get("max_position_embeddings", MOST_TOKENS)))
+    tokenizer.enable_padding(pad_id=config.get("pad_token_id") or 0)  # to the batch's longest, not to a fixed length
+    onnx = next((folder / file for file in ONNX_FILES[:2] if (folder / file).exists()), None)
+    hidden_states = _on_onnx(onnx) if onnx else _on_torch(folder)
+
+    def encode(texts: list[str]) -> np.ndarray:
+        tokens = tokenizer.encode_batch_fast([text[: 40 * MOST_TOKENS] for text in texts])
+        ids, mask = np.array([each.ids for each in tokens]), np.array([each.attention_mask for each in tokens])
+        states = hidden_states(ids, mask)
+        vectors = states[:, 0] if pooling.get("pooling_mode_cls_token") else (states * mask[..., None]).sum(axis=1)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+    return encode
+
+
+def image_network(folder: Path) -> Function:
+    with needing("image", "An image encoder"):
+        import torch
+        from transformers import AutoImageProcessor
+    (model, has_pooler), processor = _transformer(folder), AutoImageProcessor.from_pretrained(folder, **_NO_CODE)
+    model = getattr(model, "vision_model", model)  # of a model of images and texts, such as CLIP
+
+    def encode(images: list[Any]) -> np.ndarray:
+        with torch.inference_mode():
+            result = model(**processor(images=images, return_tensors="pt").to(model.device))
+        pooled = getattr(result, "pooler_output", None) if has_pooler else None
+        return (result.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)).cpu().numpy()
+
+    return encode
+
+
+_NO_CODE = {"trust_remote_code": False, "local_files_only": True}
+
+
+def _transformer(folder: Path) -> tuple[Any, bool]:
+    """Also whether it has a trained pooler. One that the checkpoint lacks gets random weights, anew at each load."""
+    import torch
+    from transformers import AutoModel, logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    model, loaded = AutoModel.from_pretrained(
+        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_NO_CODE
+    )
+    if lacking := [key for key in loaded["missing_keys"] if "pooler" not in key and "num_batches" not in key]:
+        raise ValueError(f"its weights lack {lacking[0]}.")
+    has_pooler = not any("pooler" in key for key in loaded["missing_keys"])
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), has_pooler
+
+
+def _on_onnx(file: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    with needing("text", "A text encoder"):
+        import onnxruntime
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would slow what runs next
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    names = [each.name for each in session.get_inputs()]
+
+    def run(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        return session.run(None, {name: inputs[name] for name in names})[0]
+
+    return run
+
+
+def _on_torch(folder: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    with needing("image", "A text encoder with no ONNX file"):
+        import torch
+
+        model = _transformer(folder)[0]
+
+    def run(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            inputs, visible = (torch.from_numpy(each).to(model.device) for each in (ids, mask))
+            return model(input_ids=inputs, attention_mask=visible).last_hidden_state.cpu().numpy()
+
+    return run
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    return json.loads(file.read_bytes()) if file.exists() else {}
