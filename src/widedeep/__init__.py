@@ -11,7 +11,21 @@ from typing import TYPE_CHECKING, Any
 from widedeep.errors import DivergedError, InputError, RefusedError
 
 if TYPE_CHECKING:
-    from widedeep.api import compare, export, init, load, refresh, rollback, serve, train, update, versions
+    from widedeep.api import (
+        compare,
+        explain,
+        export,
+        init,
+        load,
+        refresh,
+        report,
+        rollback,
+        serve,
+        train,
+        tune,
+        update,
+        versions,
+    )
     from widedeep.estimators import WideDeepClassifier, WideDeepRegressor
     from widedeep.model.model import Model
     from widedeep.pretrained.encoders import add_encoder
@@ -19,7 +33,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DivergedError", "InputError", "Model", "RefusedError", "Spec", "WideDeepClassifier", "WideDeepRegressor",
-    "add_encoder", "compare", "export", "init", "load", "refresh", "rollback", "serve", "train", "update", "versions",
+    "add_encoder", "compare", "explain", "export", "init", "load", "refresh", "report", "rollback", "serve", "train",
+    "tune", "update", "versions",
 ]  # fmt: skip
 
 # Imported on first use: `--help` shouldn't wait for JAX, nor scoring for scikit-learn.

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from widedeep.console import ConsoleProgress
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
-from widedeep.errors import InputError, RefusedError
+from widedeep.errors import InputError, RefusedError, needing
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
 from widedeep.fitting.survey import Inputs
@@ -28,6 +29,7 @@ from widedeep.spec.inheriting import inherited_spec
 from widedeep.spec.writing import to_toml
 
 if TYPE_CHECKING:
+    from widedeep.fitting.tuning import Tuning
     from widedeep.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -103,22 +105,49 @@ def init(
 ) -> Spec:
     """The complete spec that `train` would use with these arguments, written to the new file `out` if that is given."""
     full = build_spec(spec, _overrides(label, **overrides))
-    if out is not None:
-        check_writable(Path(out))
-        if Path(out).exists():
-            raise InputError(f"{out} exists, and may hold your edits. Remove it, or choose another --out.")
+    inputs = Inputs(data, valid, test, tables or {}, events or {})
+    _check_new(out)
     with _running(verbose) as progress:
-        prepared = _prepare(full, Inputs(data, valid, test, tables or {}, events or {}), progress)
-    given = {"data.train": data, "data.valid": valid, "data.test": test}
-    for kind, named in ("tables", tables), ("events", events):
-        given |= {f'{kind}."{name}".data': each for name, each in (named or {}).items()}
-    complete = build_spec(prepared.spec, {key: _patterns(each) for key, each in given.items() if each is not None})
-    _warn(prepared.warnings)
-    if out is not None:
-        with publishing(Path(out)) as draft:
-            notes = [*describe(prepared), *(f"WARNING: {warning}" for warning in prepared.warnings)]
-            draft.write_text(to_toml(complete, Path(out).resolve().parent, notes), "utf-8")
-    return complete
+        prepared = _prepare(full, inputs, progress)
+    return _written(prepared, inputs, out)
+
+
+def tune(
+    data: DataLike = None,
+    label: str | None = None,
+    spec: SpecLike | None = None,
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    valid: DataLike = None,
+    test: DataLike = None,
+    tables: Mapping[str, DataLike] | None = None,
+    events: Mapping[str, DataLike] | None = None,
+    out: PathLike | None = None,
+    verbose: bool = True,
+    **overrides: Any,
+) -> "Tuning":
+    """Search for better settings, for 30 `trials` unless told otherwise. Those in `settings` are held as they are.
+
+    The best spec goes to the new file `out`, and the trials to `OUT.trials`, from which a later call goes on.
+    `test` is only named in the spec, and never read.
+    """
+    full, inputs = (
+        build_spec(spec, _overrides(label, **overrides)),
+        Inputs(data, valid, test, tables or {}, events or {}),
+    )
+    if any(budget is not None and not budget > 0 for budget in (trials, seconds)):
+        raise InputError("--trials and --seconds must be above zero.")
+    _check_new(out)
+    with needing("tune", "Tuning"):
+        from widedeep.fitting.tuning import Tuner
+    with _running(verbose) as progress:
+        prepared = _prepare(build_spec(full, {"data.test": ()}), replace(inputs, test=None), progress)
+        tuner = Tuner(prepared, list(overrides.get("settings") or ()), Path(f"{out}.trials") if out else None, progress)
+        result = tuner.run(trials or (None if seconds else 30), seconds)
+    best = replace(prepared, spec=build_spec(result.spec, {"data.test": full.data.test}))
+    note = f"Tuned in {len(result.trials)} trials: validation loss {result.loss:.5g}, from {result.default_loss:.5g}"
+    return replace(result, spec=_written(best, inputs, out, note))
 
 
 def load(path: PathLike, for_scoring: bool = False) -> "Model":
@@ -135,6 +164,40 @@ def compare(
     from widedeep.insight import comparing
 
     result = comparing.compare(_as_model(first, True).scorer, _as_model(second, True).scorer, data, format)
+    _warn(result["warnings"])
+    return result
+
+
+def explain(
+    model: "Model | PathLike",
+    data: DataLike = None,
+    top: int = 20,
+    *,
+    out: PathLike | None = None,
+    keep: Sequence[str] = (),
+    format: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """`Model.explain`, on a model or its folder."""
+    return _as_model(model, data is not None).explain(data, top, out=out, keep=keep, format=format)
+
+
+def report(
+    model: "Model | PathLike",
+    data: DataLike,
+    out: PathLike,
+    by: Sequence[str] = (),
+    format: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write one HTML page on a model and labelled rows, and return its `headline` metrics and `warnings`."""
+    from widedeep.insight.report import write_report
+
+    if Path(out).suffix.lower() not in (".html", ".htm") or Path(out).is_dir():
+        raise InputError(f"Can't write a report to {out}. Name a file that ends in .html.")
+    check_writable(Path(out))
+    listing = versions(model) if isinstance(model, str | os.PathLike) and is_registry(Path(model)) else None
+    result = write_report(
+        _as_model(model).scorer, data, format, [by] if isinstance(by, str) else by, listing, Path(out)
+    )
     _warn(result["warnings"])
     return result
 
@@ -279,6 +342,27 @@ def _prepare(spec: Spec, inputs: Inputs, progress: Progress) -> Prepared:
     for warning in prepared.warnings:
         progress.say(f"Warning: {warning}")
     return prepared
+
+
+def _check_new(spec_file: PathLike | None) -> None:
+    if spec_file is not None:
+        check_writable(Path(spec_file))
+        if Path(spec_file).exists():
+            raise InputError(f"{spec_file} exists, and may hold your edits. Remove it, or choose another --out.")
+
+
+def _written(prepared: Prepared, inputs: Inputs, out: PathLike | None, *notes: str) -> Spec:
+    """The complete spec, with the paths of the inputs that have some."""
+    given = {"data.train": inputs.train, "data.valid": inputs.valid, "data.test": inputs.test}
+    for kind, named in ("tables", inputs.tables), ("events", inputs.events):
+        given |= {f'{kind}."{name}".data': each for name, each in named.items()}
+    complete = build_spec(prepared.spec, {key: _patterns(each) for key, each in given.items() if each is not None})
+    _warn(prepared.warnings)
+    if out is not None:
+        with publishing(Path(out)) as draft:
+            lines = [*describe(prepared), *notes, *(f"WARNING: {warning}" for warning in prepared.warnings)]
+            draft.write_text(to_toml(complete, Path(out).resolve().parent, lines), "utf-8")
+    return complete
 
 
 def _warn(warnings: list[str]) -> None:

@@ -5,7 +5,7 @@ import gc
 
 import typer
 
-from widedeep.cli import learning, lifecycle, scoring
+from widedeep.cli import insight, learning, lifecycle, scoring
 
 app = typer.Typer(
     help="Wide & Deep models, from a raw table to scores.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in learning, scoring, lifecycle:
+for commands in learning, scoring, insight, lifecycle:
     app.add_typer(commands.app)
 
 

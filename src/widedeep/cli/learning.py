@@ -1,5 +1,6 @@
-"""`train` and `init`."""
+"""`train`, `init` and `tune`."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,3 +58,30 @@ def init(
         given = o.overrides(**given)
         complete = widedeep.init(data or None, label, spec, valid=valid or None, test=test or None, out=out, **given)
     show(as_json, {"out": out, "spec": complete.model_dump(mode="json", exclude_none=True)}, f"Wrote {out}")
+
+
+@app.command()
+@o.with_overrides
+def tune(
+    out: Annotated[Path, Option(help="The new TOML file to write. Trials are kept beside it, to go on from.")],
+    data: o.TrainingData = None,
+    label: o.Label = None,
+    spec: o.SpecFile = None,
+    trials: Annotated[int | None, Option(metavar="N", help="How many in all. 30, unless --seconds is given.")] = None,
+    seconds: Annotated[float | None, Option(metavar="N", help="Start no trial after this long.")] = None,
+    valid: Valid = None,
+    test: Annotated[list[str] | None, Option(metavar="DATA", help="Named in the spec, and never read.")] = None,
+    as_json: o.AsJson = False,
+    **given: Any,
+) -> None:
+    """Search for better settings, and write a spec for `train`. What --set gives is held."""
+    with reporting(as_json):
+        given = o.overrides(**given) | {"trials": trials, "seconds": seconds, "valid": valid or None}
+        result = widedeep.tune(data or None, label, spec, test=test or None, out=out, **given)
+    show(
+        as_json,
+        {"out": out} | vars(result) | {"spec": result.spec.model_dump(mode="json", exclude_none=True)},
+        f"Validation loss {result.loss:.5g} after {len(result.trials)} trials, from {result.default_loss:.5g}",
+        *(f"  {key} = {json.dumps(value)}" for key, value in result.changes.items()),
+        f"Wrote {out}",
+    )

@@ -11,6 +11,7 @@ import widedeep
 from widedeep.cli import options as o
 from widedeep.cli.printing import reporting, show, table
 from widedeep.errors import RefusedError
+from widedeep.insight.versions import timeline
 
 app = typer.Typer()
 
@@ -83,23 +84,11 @@ def versions(registry: o.RegistryPath, as_json: o.AsJson = False) -> None:
     """List a registry's versions, and the candidates that it refused."""
     with reporting(as_json):
         result = widedeep.versions(registry)
-
-    def row(record: dict[str, Any]) -> list[Any]:
-        number, metrics = record.get("version"), record.get("metrics") or {}
-        verdict = "forced" if record.get("forced") else record.get("verdict", {}).get("outcome")
-        name = f"{number} (live)" if number == result["live"] else str(number or "refused")
-        return [
-            name,
-            *map(record.get, ("created", "kind", "parent", "rows")),
-            *map(metrics.get, ("average_loss", "auc")),
-            verdict,
-        ]
-
-    records = sorted(result["versions"] + result["refusals"], key=lambda record: record["created"])
+    titles = ["created", "kind", "parent", "rows", "loss", "auc", "verdict"]
     show(
         as_json,
         result,
-        table(["version", "created", "kind", "parent", "rows", "loss", "auc", "verdict"], list(map(row, records))),
+        table(["version", *titles], [[each["name"], *map(each.get, titles)] for each in timeline(result)]),
     )
 
 

@@ -19,6 +19,7 @@ RegistryPath = Annotated[Path, Argument(metavar="REGISTRY", help="A folder of ve
 Label = Annotated[str | None, Option(metavar="COL", help="The column to predict.")]
 SpecFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML spec. The other options override it.")]
 Format = Annotated[list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="How the files are written.")]
+Keep = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to copy to the result.")]
 TopK = Annotated[int, Option("-k", metavar="N", help="How many of a user's best items.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 

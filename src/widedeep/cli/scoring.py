@@ -49,7 +49,7 @@ def predict(
     model: o.ModelPath,
     data: o.Data,
     out: Annotated[Path, Option(metavar="FILE", help=OUT)],
-    keep: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to copy to the result.")] = None,
+    keep: o.Keep = None,
     settings: o.Format = None,
     as_json: o.AsJson = False,
 ) -> None:

@@ -4,7 +4,7 @@ Id 0 of every table means "nothing": its row is zero for ever. Missing values an
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +65,10 @@ class Encoded:
         """About how many numbers a row's vectors and lists take in a batch."""
         lists = sum(4 * len(each.ids) for each in self.lists.values()) // (self.rows or 1)
         return round_up(lists + sum(each.matrix.shape[1] for each in self.vectors.values()))
+
+    def with_tables(self, names: dict[str, str]) -> "Encoded":
+        single = {names.get(table, table): ids for table, ids in self.single.items()}
+        return replace(self, single=single, lists={names.get(table, table): each for table, each in self.lists.items()})
 
     def batches(self, rows: np.ndarray, least: dict[str, int] | None = None) -> Batch:
         """The batches with these rows [batches, batch], stacked. `least` keeps the capacities from shrinking."""

@@ -50,6 +50,7 @@ class Encoder:
         self.spec, self.label, self.clock = spec, label, Clock(spec.log)
         self.features: dict[str, Feature] = {}
         """Parts come before the features that are made of them."""
+        self.roomy = (spec.training.batch_size or 0) <= SMALL_BATCH
         only_remembered = spec.only_remembered
         for name in spec.features:
             self._build(name).only_remembered = name in only_remembered
@@ -160,11 +161,17 @@ class Encoder:
     def forget_rows(self, ageing: Ageing) -> None:
         in_parallel(lambda feature: feature.forget_rows(ageing), self.features.values())
 
-    def with_events(self, events: Events, names: Container[str] | None = None) -> "Encoder":
-        """A copy in which the features of these `names`, or all, remember these events too."""
-        encoder = Encoder(self.spec, self.label)
+    def under(self, spec: Spec) -> "Encoder":
+        """An encoder that shares all that this one has learned, for a spec that only uses it otherwise."""
+        encoder = Encoder(spec, self.label)
+        encoder.roomy = self.roomy
         for name, feature in encoder.features.items():
             feature.like(self.features[name])
+        return encoder
+
+    def with_events(self, events: Events, names: Container[str] | None = None) -> "Encoder":
+        """A copy in which the features of these `names`, or all, remember these events too."""
+        encoder = self.under(self.spec)
 
         def remember(feature: Feature) -> None:
             if isinstance(feature, Remembering) and (rows := events.get(feature.options.events)):
@@ -201,7 +208,7 @@ class Encoder:
     @cached_property
     def layout(self) -> Layout:
         inputs = (each for inputs in self.used.values() for each in inputs.values())
-        return Layout(inputs, self.label.outputs, roomy=(self.spec.training.batch_size or 0) <= SMALL_BATCH)
+        return Layout(inputs, self.label.outputs, self.roomy)
 
     def encode(
         self, blocks: Sequence[Block], scratch: Scratch | None = None, features: Iterable[Feature] | None = None

@@ -13,7 +13,9 @@ from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
 from widedeep.fitting.delivery import Delivery, logbook_after
 from widedeep.fitting.examples import Sampler
-from widedeep.fitting.fit import Teacher, named_slots, tested
+from widedeep.fitting.fit import named_slots, tested
+from widedeep.fitting.teaching import Course, Teacher
+from widedeep.model.contributions import typical_row
 from widedeep.model.digests import LEARNED
 from widedeep.model.remapping import Remapping
 from widedeep.model.trained import Trained
@@ -62,11 +64,10 @@ def warm_start(
     if not continuing:
         progress.say(describe_warm_start(report, len(rows)))
     summary = replace(parent.summary, rows=len(rows), epochs=0, history=[], valid=None, test=None, warm_start=report)
-    gaps, fingerprints = parent.gaps, parent.fingerprints
+    gaps, fingerprints, typical = parent.gaps, parent.fingerprints, parent.typical
     if examples:
-        run = Teacher(encoder, sampler, progress, delivery.shapes).train(
-            state, rows, examples, valid, spec.warm_start.epochs, "Learning"
-        )
+        course = Course.of(encoder, sampler, rows, examples, valid)
+        run = Teacher(progress, delivery.shapes).train(encoder, state, course, spec.warm_start.epochs, "Learning")
         state, record = run.state, run.history[run.epoch - 1]
         summary = replace(
             summary, epochs=run.epoch, global_step=int(state.step), history=run.history, valid=record.get("valid")
@@ -75,6 +76,7 @@ def warm_start(
             encoder, state.scoring_weights, delivery.log.where(delivery.unlearned) if continuing else rows
         )
         fingerprints = sketch([fingerprints, fingerprints_of(encoder, delivery.tables, rows)])
+        typical = typical_row(encoder, state.scoring_weights, examples.blocks)
         if not continuing:
             gaps = Gaps(encoder, rows.sample.blocks, trained_on=True).with_events(others).blended(gaps)
     if continuing:
@@ -89,6 +91,7 @@ def warm_start(
         summary=replace(summary, warnings=delivery.warnings),
         gaps=gaps,
         fingerprints=fingerprints,
+        typical=typical,
         tables=delivery.tables,
         logbook=logbook.expired(encoder, ageing),
     )

@@ -70,15 +70,19 @@ class Answerer:
         self.logits([{reading.column: None for reading in self.readings if reading != self.time}])
         return self
 
-    def logits(self, rows: Sequence[Any], context: Row | None = None) -> np.ndarray:
-        """With a `context` the rows are candidates: it is encoded once for all, and they may be bare item ids."""
+    def logits(self, rows: Sequence[Any], context: Row | None = None, explained: bool = False) -> np.ndarray:
+        """With a `context` the rows are candidates: it is encoded once for all, and they may be bare item ids.
+
+        If `explained`, each row's logits are followed by its contributions.
+        """
+        width = self.scorer.label.outputs + (len(self.scorer.contributions.titles) if explained else 0)
         name, item = "rows" if context is None else "candidates", self.scorer.encoder.spec.log.item
         if len(rows) > MAX_ROWS:
             raise RequestError(
                 f"There are {len(rows):,} {name}, and the limit is {MAX_ROWS:,}. Send fewer at once.", 413
             )
         if not rows:
-            return np.zeros((0, self.scorer.label.outputs), np.float32)
+            return np.zeros((0, width))
         if set(map(type, rows)) != {dict}:
             rows = [{item: row} if item and name == "candidates" and type(row) in (str, int) else row for row in rows]
             if odd := [k for k, row in enumerate(rows) if type(row) is not dict]:
@@ -87,17 +91,17 @@ class Answerer:
                 )
                 raise RequestError(f"{name}[{odd[0]}] must be an object of fields{bare}.", 422, odd[0])
         if not self._optional:
-            return self._alike(rows, context or {}, name)
+            return self._alike(rows, context or {}, name, explained)
         # Rows that leave out different things, such as a bare id beside a new item's columns, are read apart.
         groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
         rows, context = [self._timed(row) for row in rows], self._timed(context or {})
         optional = [key for key in frozenset().union(*rows) if name_key(key) in self._optional]
         for number, row in enumerate(rows):
             groups[tuple(key for key in optional if key in row) if optional else ()].append(number)
-        logits = np.zeros((len(rows), self.scorer.label.outputs), np.float32)
+        logits = np.zeros((len(rows), width))
         for numbers in groups.values():
             try:
-                logits[numbers] = self._alike([rows[number] for number in numbers], context, name)
+                logits[numbers] = self._alike([rows[number] for number in numbers], context, name, explained)
             except RequestError as error:
                 raise error.renumbered(name, numbers) from None
         return logits
@@ -107,14 +111,15 @@ class Answerer:
         is_null = self.time and row.get(self.time.column, 0) is None
         return {key: value for key, value in row.items() if key != self.time.column} if self.time and is_null else row
 
-    def _alike(self, rows: Sequence[Row], context: Row, name: str) -> np.ndarray:
+    def _alike(self, rows: Sequence[Row], context: Row, name: str, explained: bool) -> np.ndarray:
         fields = frozenset().union(*rows)
         if not fields.isdisjoint(context):  # a candidate's own value comes first
             shared = {key: context[key] for key in fields.intersection(context)}
             rows = [{**shared, **row} for row in rows]
         try:
             encoded = self._encode(self._plan(frozenset(context), fields, name), context, rows, name)
-            return self._shapes.logits(encoded, any_size=not self._limited)
+            logits = self._shapes.logits(encoded, any_size=not self._limited)
+            return np.hstack([logits, self.scorer.contributions.of(encoded)]) if explained else logits
         except InputError as error:
             raise RequestError(str(error), 413 if isinstance(error, LimitError) else 422) from None
 

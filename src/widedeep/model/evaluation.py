@@ -1,6 +1,7 @@
 """Metrics of a model on labelled rows: over all of them, and over slices."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,16 +39,37 @@ class Evaluation:
     user: str | None = None
 
     def of_data(self, data: DataLike, format: FormatLike) -> Metrics:
+        metrics = self.of_blocks(self.read(data, format, warnings := list[str](), [self.by_reading]))
+        return metrics | {"warnings": warnings + metrics["warnings"]}
+
+    def read(
+        self, data: DataLike, format: FormatLike, warnings: list[str], more: Iterable[Reading | None]
+    ) -> Iterator[Block]:
         encoder, reader = self.scorer.encoder, self.scorer.reader(format)
-        readings = [*encoder.log_readings(remembered=False), *filter(None, [*self._roles, self._by])]
-        sources = reader.open(data, readings)
-        metrics = self.of_blocks(reader.blocks(sources, readings))
-        return metrics | {"warnings": empty_row_warnings(sources) + metrics["warnings"]}
+        readings = [*encoder.log_readings(remembered=False), *filter(None, [*self._roles, *more])]
+        yield from reader.blocks(sources := reader.open(data, readings), readings)
+        warnings += empty_row_warnings(sources)
 
     def of_blocks(self, blocks: Iterable[Block]) -> Metrics:
-        scorer, watch, fingerprints, warnings = self.scorer, Watch(self.scorer), [], list[str]()
-        slices: dict[str, list[np.ndarray]] = {}
-        total = 0
+        slices, warnings = Slices(self.by or ""), list[str]()
+
+        def sliced() -> Iterable[Block]:
+            for block in blocks:
+                slices.add(self.slice_keys(block), getattr(self.by_reading, "ignore_case", False))
+                yield block
+
+        measure, total = self.measure(sliced() if self.by else blocks, warnings)
+        metrics = measure(np.arange(total)) | {
+            "global_step": self.scorer.trained.summary.global_step,
+            "warnings": warnings,
+        }
+        if self.by:
+            metrics |= {"by": self.by, "slices": {name: measure(rows) for name, rows in slices.rows().items()}}
+        return metrics
+
+    def measure(self, blocks: Iterable[Block], warnings: list[str]) -> tuple[Measure, int]:
+        """Scores the rows. Also returns how many there are."""
+        scorer, watch, fingerprints, total = self.scorer, Watch(self.scorer), [], 0
 
         def watched() -> Iterable[Block]:
             nonlocal total
@@ -55,7 +77,6 @@ class Evaluation:
                 if block.rows:
                     watch.add(block)
                     fingerprints.append(sketch([row_fingerprints(scorer.encoder, scorer.trained.tables, block)]))
-                    self._add_slices(slices, block, total)
                     total += block.rows
                     yield block
             if not total:
@@ -68,11 +89,7 @@ class Evaluation:
         warnings += watch.warnings()
         if seen := overlap(scorer.trained.fingerprints, sketch(fingerprints)):
             warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
-        metrics = measure(np.arange(total)) | {"global_step": scorer.trained.summary.global_step, "warnings": warnings}
-        if self.by:
-            names = sorted(slices, key=lambda name: (not name.isdigit(), name.isdigit() * len(name), name))
-            metrics |= {"by": self.by, "slices": {name: measure(np.concatenate(slices[name])) for name in names}}
-        return metrics
+        return measure, total
 
     @property
     def _roles(self) -> tuple[AsKeys | None, AsKeys | None]:
@@ -107,7 +124,7 @@ class Evaluation:
         return measure
 
     @property
-    def _by(self) -> Reading | None:
+    def by_reading(self) -> Reading | None:
         """A side table's column, or a list, is read as the model reads it."""
         encoder, tables = self.scorer.encoder, self.scorer.trained.tables
         if not self.by:
@@ -120,23 +137,37 @@ class Evaluation:
         alike = [reading for reading in alike if not isinstance(reading, AsVectors | AsWords)]
         return next((r for r in alike if tables.home(self.by) or isinstance(r, AsKeys)), AsKeys(self.by))
 
-    def _add_slices(self, slices: dict[str, list[np.ndarray]], block: Block, first_row: int) -> None:
-        if not (reading := self._by):
-            return
-        values, clock = block[reading], self.scorer.encoder.clock
+    def slice_keys(self, block: Block) -> Keys:
+        reading, clock = self.by_reading, self.scorer.encoder.clock
+        assert reading
+        values = block[reading]
         if clock and reading == clock.reading:
             days, codes = np.unique(clock.days(values), return_inverse=True)
-            values = parse_keys(pa.array(map(day_name, days)))[codes]
-        keys = values if isinstance(values, Keys) else parse_keys(reading.cells(values))
+            return parse_keys(pa.array(map(day_name, days), pa.string()))[codes]
+        return values if isinstance(values, Keys) else parse_keys(reading.cells(values))
+
+
+class Slices:
+    """The rows that have each value of a column, gathered block by block."""
+
+    def __init__(self, column: str) -> None:
+        self._column, self._total, self._pieces = column, 0, defaultdict[str, list[np.ndarray]](list)
+
+    def add(self, keys: Keys, ignore_case: bool = False) -> None:
         order = np.argsort(keys.codes, kind="stable")
         codes, starts = np.unique(keys.codes[order], return_index=True)
         names = keys.spell(codes)[0].to_pylist()
         for name, rows in zip(names, np.split(keys.owners[order], starts[1:]), strict=False):
-            slices.setdefault(name.lower() if getattr(reading, "ignore_case", False) else name, []).append(
-                rows + first_row
+            self._pieces[name.lower() if ignore_case else name].append(rows + self._total)
+        self._total += len(keys)
+        if len(self._pieces) > MAX_SLICES:
+            raise InputError(
+                f"Column {self._column!r} has more than {MAX_SLICES:,} values. Slice by one that has fewer."
             )
-        if len(slices) > MAX_SLICES:
-            raise InputError(f"Column {self.by!r} has more than {MAX_SLICES:,} values. Slice by one that has fewer.")
+
+    def rows(self) -> dict[str, np.ndarray]:
+        names = sorted(self._pieces, key=lambda name: (not name.isdigit(), name.isdigit() * len(name), name))
+        return {name: np.concatenate(self._pieces[name]) for name in names}
 
 
 def _same(reading: Reading, column: str) -> bool:

@@ -19,7 +19,7 @@ from widedeep.spec import build_spec
 def exported(trained: Trained) -> tuple[Trained, dict[str, Any]]:
     """Also returns what was saved. A key goes only if no embedding needs it."""
     old, named = trained.encoder, by_name(trained.weights, trained.encoder.layout)
-    wide = {name.removeprefix("wide/"): weights.any(axis=1) for name, weights in named.items() if name[:5] == "wide/"}
+    wide = {name: weights.any(axis=1) for name, weights in trained.wide.items()}
 
     def counts(feature: Feature) -> bool:
         inputs = old.used.get(feature, {}).values()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from widedeep import pages
 from widedeep.data.blocks import Reading
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.writing import write_tables
@@ -17,14 +19,16 @@ from widedeep.features.keyed import Keyed
 from widedeep.features.match import Match
 from widedeep.features.remembering import Remembering
 from widedeep.model import store
+from widedeep.model.contributions import Importance
 from widedeep.model.evaluation import Evaluation
 from widedeep.model.exporting import exported
+from widedeep.model.learned import learned, overview, strongest_rules
 from widedeep.model.recommending import Recommender, is_ids
 from widedeep.model.results import as_frame_like, prediction_table
 from widedeep.model.scoring import FormatLike, Scorer, Watch
 from widedeep.model.trained import Summary, Trained
 from widedeep.model.updating import updated
-from widedeep.network.naming import by_name
+from widedeep.network.inference import compute_logits
 from widedeep.spec import Spec
 from widedeep.training.metrics import Metrics
 
@@ -157,36 +161,75 @@ class Model:
         _logged(warnings)
         return as_frame_like(data, pa.concat_tables(tables) if tables else pa.table({}))
 
+    def explain(
+        self,
+        data: DataLike = None,
+        top: int = 20,
+        *,
+        out: PathLike | None = None,
+        keep: Sequence[str] = (),
+        format: FormatLike = None,
+    ) -> dict[str, Any]:
+        """With no data: the `top` strongest `rules`, the numbers' `curves`, and each feature's `sparsity`.
+
+        With data: each column's `importance`, and the `explanations` of the first `top` rows. All rows' go to `out`.
+        """
+        if top < 0 or (data is None and (out or keep)):
+            raise InputError(f"--top is {top}, and can't be negative." if top < 0 else "--out and --keep need DATA.")
+        if data is None:
+            store.check_whole(self.scorer.trained)
+            return learned(self.scorer, top)
+        contributions, warnings, first, sums = self.scorer.contributions, list[str](), list[Any](), Importance()
+
+        def noted() -> Iterator[pa.Table]:
+            for table in self._predictions(data, keep, format, warnings, explained=True):
+                shares = np.column_stack(table.columns[-len(contributions.titles) :])
+                sums.add(shares)
+                scored = table.select(["prediction", "score"])[: (wanted := top - len(first))].to_pylist()
+                first.extend(a | b for a, b in zip(scored, contributions.records(shares[:wanted]), strict=True))
+                yield table
+
+        _write(noted(), out, data) if out else deque(noted(), 0)
+        return sums.result(contributions) | {"explanations": first, "warnings": warnings}
+
+    def contributions(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
+        """`predict`'s table, then each row's `baseline`, `wide`, `deep` and a `contribution_COLUMN` for each column."""
+        return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [], explained=True)))
+
     def wide_weights(self, feature: str) -> pa.Table:
         """A category's or an exact cross's values, each with its `rows` in training and its wide `weight`."""
-        encoder = self.scorer.encoder
-        weights = by_name(self.scorer.trained.weights, encoder.layout)
+        encoder, weights = self.scorer.encoder, self.scorer.trained.wide
         named = {
             name: each
             for name, each in encoder.features.items()
-            if isinstance(each, Keyed) and each.spellings and f"wide/{name}/ids" in weights
+            if isinstance(each, Keyed) and each.spellings and f"{name}/ids" in weights
         }
         if feature not in named:
             raise InputError(f"{feature!r} has no wide weights with names. These features do: {listing(named, 30)}.")
-        found, weight = named[feature], weights[f"wide/{feature}/ids"]
+        found, weight = named[feature], weights[f"{feature}/ids"]
         titles = [f"weight_{value}" for value in self.classes] if weight.shape[1] > 1 else ["weight"]
         return pa.table([*found.spellings, found.state["counts"], *weight.T], [*found.leaves, "rows", *titles])
 
     def _predictions(
-        self, data: DataLike, keep: Sequence[str], format: FormatLike, warnings: list[str]
+        self, data: DataLike, keep: Sequence[str], format: FormatLike, warnings: list[str], explained: bool = False
     ) -> Iterator[pa.Table]:
         kept = [Reading(column) for column in dict.fromkeys([keep] if isinstance(keep, str) else keep)]
         scorer, watch, schema = self.scorer, Watch(self.scorer), None
         if joined := [reading.column for reading in kept if scorer.trained.tables.home(reading.column)]:
             raise InputError(f"Can't keep {joined[0]!r}: it is a side table's column. Keep the table's key instead.")
+        titles = scorer.contributions.titles if explained else []
         for block in scorer.read(data, kept, format, warnings):
             watch.add(block)
-            table = prediction_table(scorer.label, scorer.logits(block), {r.column: block[r] for r in kept}, schema)
+            encoded, copied = scorer.encoder.encode([block]), {reading.column: block[reading] for reading in kept}
+            added = dict(zip(titles, scorer.contributions.of(encoded).T, strict=True)) if explained else {}
+            table = prediction_table(scorer.label, compute_logits(scorer.network, encoded), copied, added, schema)
             schema = table.schema
             yield table
         if schema is None:
             nothing = {reading.column: pa.array([], pa.string()) for reading in kept}
-            yield prediction_table(scorer.label, np.zeros((0, scorer.label.outputs)), nothing)
+            yield prediction_table(
+                scorer.label, np.zeros((0, scorer.label.outputs)), nothing, dict.fromkeys(titles, np.zeros(0))
+            )
         warnings += watch.warnings()
         _logged(warnings)
 
@@ -196,6 +239,9 @@ class Model:
     def __repr__(self) -> str:
         label, features = self.scorer.label, len(self.spec.features)
         return f"<widedeep.Model: {label.task} {label.column!r}, {features} features, {self.summary.rows:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return pages.render("summary.html", **overview(self.scorer), rules=strongest_rules(self.scorer, 5))
 
 
 def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:

@@ -24,9 +24,13 @@ def scores_of(label: Label, logits: np.ndarray) -> np.ndarray:
 
 
 def prediction_table(
-    label: Label, logits: np.ndarray, kept: dict[str, pa.Array], schema: pa.Schema | None = None
+    label: Label,
+    logits: np.ndarray,
+    kept: dict[str, pa.Array],
+    added: dict[str, np.ndarray] | None = None,
+    schema: pa.Schema | None = None,
 ) -> pa.Table:
-    """The kept columns, then `prediction` and `score`. A multiclass `score` is that of the predicted class."""
+    """The kept columns, then `prediction`, `score` and those `added`. A multiclass `score` is the predicted class's."""
     if label.task == "regression":
         columns = dict.fromkeys(["prediction", "score"], scores_of(label, logits))
     elif label.task == "binary":
@@ -36,6 +40,7 @@ def prediction_table(
         scores = np.exp(log_softmax(label.in_own_units(logits)))
         columns = {"prediction": pa.array(label.classes).take(logits.argmax(axis=1)), "score": scores.max(axis=1)}
         columns |= {f"score_{value}": scores[:, k] for k, value in enumerate(label.classes)}
+    columns |= added or {}
     if clash := kept.keys() & columns.keys():
         raise InputError(f"Can't keep the column {min(clash)!r}: the result has one of that name. Rename it first.")
     try:

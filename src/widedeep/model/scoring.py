@@ -15,6 +15,7 @@ from widedeep.data.timeline import Timeline
 from widedeep.errors import InputError
 from widedeep.features.base import Feature
 from widedeep.features.encoder import Encoder
+from widedeep.model.contributions import Contributions
 from widedeep.model.pairs import Pairing, with_constant
 from widedeep.model.trained import Trained
 from widedeep.model.watching import Gaps
@@ -71,6 +72,10 @@ class Scorer:
     @cached_property
     def network(self) -> Loaded:
         return Loaded.of(Network.of(self.encoder), self.trained.weights)
+
+    @cached_property
+    def contributions(self) -> Contributions:
+        return Contributions(self.encoder, self.network, self.trained.typical)
 
     @cached_property
     def now(self) -> Block:

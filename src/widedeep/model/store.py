@@ -1,7 +1,7 @@
 """The model folder. It holds data only, with no pickle and no path, so it can be moved and shared.
 
 model.json             format version, spec, label, training summary, and the other files' checksums
-weights.safetensors    the network, by feature name
+weights.safetensors    the network, and its mean inputs, by feature name
 features.safetensors   what each feature learned, and the fingerprints of a sample of the training rows
 values.parquet         the text of each vocabulary's values, in the order of their ids
 optimizer.safetensors  the optimizers' state, and the counts and ages that a warm start needs
@@ -39,7 +39,7 @@ from widedeep.spec import Spec, revise
 
 FORMAT, FORMAT_VERSION = "widedeep-model", 1
 MANIFEST, REGISTRY = "model.json", "registry.json"
-TRACKED, DIGESTS = "tracked/", "digests/"
+TRACKED, DIGESTS, TYPICAL = "tracked/", "digests/", "typical/"
 WEIGHTS, FEATURES, VALUES, OPTIMIZER, LOGBOOK = (
     "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors", "logbook.safetensors"
 )  # fmt: skip
@@ -85,7 +85,7 @@ def save(trained: Trained, path: Path) -> None:
     encoder, features = trained.encoder, trained.encoder.features
     learned = {f"{name}/{key}": array for name, feature in features.items() for key, array in feature.state.items()}
     arrays = {
-        WEIGHTS: by_name(trained.weights, encoder.layout),
+        WEIGHTS: by_name(trained.weights, encoder.layout) | {TYPICAL + name: a for name, a in trained.typical.items()},
         FEATURES: learned | {"row_fingerprints": trained.fingerprints},
         OPTIMIZER: trained.optimizer
         | {f"{TRACKED}{name}/{key}": a for name, f in features.items() for key, a in f.tracked.items()},
@@ -140,7 +140,9 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
     for key, array in learned.items():
         name, _, part = key.rpartition("/")
         encoder.features[name].state[part] = array
-    weights = packed(safetensors.numpy.load_file(path / WEIGHTS), Network.of(encoder).architecture, encoder.layout)
+    named = safetensors.numpy.load_file(path / WEIGHTS)
+    typical = {name.removeprefix(TYPICAL): array for name, array in named.items() if name.startswith(TYPICAL)}
+    weights = packed(named, Network.of(encoder).architecture, encoder.layout)
 
     optimizer = {}
     if not for_scoring:
@@ -159,7 +161,7 @@ def load(path: Path, for_scoring: bool = False) -> Trained:
     tables = {name: table(f"table-{k}.parquet", each.on) for k, (name, each) in enumerate(spec.tables.items())}
     digests = Digests({name.removeprefix(DIGESTS): seen.pop(name) for name in list(seen) if name.startswith(DIGESTS)})
     latest = {role: table(f"latest-{role}.parquet", [getattr(spec.log, role)]) for role in ("user", "item") if seen}
-    kept = SideTables(spec.tables, tables), Logbook(latest, seen, digests, manifest["last_time"])
+    kept = SideTables(spec.tables, tables), Logbook(latest, seen, digests, manifest["last_time"]), typical
     summary, convention = Summary(**manifest["summary"]), Convention(**manifest["convention"])
     return Trained(
         encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention, *kept, not for_scoring

@@ -11,6 +11,7 @@ from widedeep.features.encoder import Encoder
 from widedeep.model.logbook import Logbook
 from widedeep.model.watching import Shares
 from widedeep.network.architecture import Weights
+from widedeep.network.naming import by_name
 from widedeep.training.metrics import Metrics
 
 
@@ -30,6 +31,8 @@ class Summary:
     """On rows that it hadn't learned, the share of a constant prediction's loss that it last saved."""
     warm_start: dict[str, Any] | None = None
     """What was kept of the parent, and what added and reset."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The columns that inference passed over, each with the reason."""
     exported: bool = False
 
 
@@ -47,5 +50,13 @@ class Trained:
     """How the training files wrote numbers and dates."""
     tables: SideTables
     logbook: Logbook
+    typical: Weights
+    """The mean of each of the network's inputs. Contributions are measured from it."""
     is_whole: bool = True
     """False if it was loaded only for scoring."""
+
+    @property
+    def wide(self) -> Weights:
+        """The wide half's weights, by input name."""
+        named = by_name(self.weights, self.encoder.layout)
+        return {name.removeprefix("wide/"): weights for name, weights in named.items() if name.startswith("wide/")}

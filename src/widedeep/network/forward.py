@@ -1,7 +1,7 @@
 """The forward pass (Cheng et al. 2016, equation 3): wide logits plus deep logits."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,15 @@ class Pass(NamedTuple):
     statistics: Weights  # batch norm's means and variances in this batch
 
 
+class Inputs(NamedTuple):
+    """A batch with its ids looked up and its values expanded."""
+
+    wide: Array  # [batch, lookups, outputs]
+    dense: Array  # [batch, units]
+    embeddings: list[Array]  # each [batch, features * dimension]
+    vectors: dict[str, Any]  # each [batch, width]
+
+
 class Stem(NamedTuple):
     """The part of a pass that is a sum over features. Ranking adds a user's stem to each item's."""
 
@@ -45,34 +54,41 @@ class Stem(NamedTuple):
 def forward(
     architecture: Architecture, constants: Constants, weights: Weights, batch: Batch, training: Training | None = None
 ) -> Pass:
-    start, embeddings = stem(architecture, constants, weights, batch)
-    logits, statistics = head(architecture, constants, weights, start, training)
-    return Pass(logits, embeddings, statistics)
+    inputs = gather(architecture, constants, weights, batch)
+    logits, statistics = head(
+        architecture, constants, weights, stem(architecture, constants, weights, inputs), training
+    )
+    return Pass(logits, inputs.embeddings, statistics)
 
 
-def stem(architecture: Architecture, constants: Constants, weights: Weights, batch: Batch) -> tuple[Stem, list[Array]]:
-    wide, embeddings = jnp.zeros((len(batch.values), architecture.outputs)), []
+def gather(architecture: Architecture, constants: Constants, weights: Weights, batch: Batch) -> Inputs:
+    wide, embeddings = jnp.zeros((len(batch.values), 0, architecture.outputs)), []
     for table in architecture.tables:
         rows = _look_up(table, weights[table.name], batch.lookups[table.name])
         if table.name == WIDE:
-            wide = rows.sum(axis=1)
+            wide = rows
         else:
             embeddings.append(rows.reshape(len(rows), -1))
-    wide, tokens = wide + linear_logits(weights, batch.vectors), tokens_of(weights, batch.vectors)
+    return Inputs(wide, _expand(constants.expansion, batch.values), embeddings, batch.vectors)
+
+
+def stem(architecture: Architecture, constants: Constants, weights: Weights, inputs: Inputs) -> Stem:
+    """It is linear in the inputs."""
+    wide, tokens = inputs.wide.sum(axis=1) + linear_logits(weights, inputs.vectors), tokens_of(weights, inputs.vectors)
     if not architecture.sizes:
-        return Stem(wide, jnp.zeros((len(wide), 1)), {}, tokens), embeddings
+        return Stem(wide, jnp.zeros((len(wide), 1)), {}, tokens)
 
     # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
-    dense, kernel = _expand(constants.expansion, batch.values), weights[FIRST_KERNEL]
+    dense, kernel = inputs.dense, weights[FIRST_KERNEL]
     if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
         kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
     units, factors = dense.shape[1], {}
     x = dense @ kernel[:units]
-    if embeddings:
-        joined = jnp.concatenate(embeddings, axis=1)
+    if inputs.embeddings:
+        joined = jnp.concatenate(inputs.embeddings, axis=1)
         x += joined @ kernel[units:]
         factors = {name: joined[:, start - units : stop - units] for name, start, stop in architecture.factors}
-    return Stem(wide, x, factors, tokens), embeddings
+    return Stem(wide, x, factors, tokens)
 
 
 def head(

@@ -19,7 +19,7 @@ HEADS = 4
 
 class Token(NamedTuple):
     values: Array  # [batch, D], zeros where the vector is missing
-    present: Array  # [batch]
+    present: Array  # [batch], 1 or 0
 
 
 def linear_logits(weights: dict[str, Any], vectors: dict[str, Any]) -> Array | int:
@@ -29,7 +29,7 @@ def linear_logits(weights: dict[str, Any], vectors: dict[str, Any]) -> Array | i
 def tokens_of(weights: dict[str, Any], vectors: dict[str, Any]) -> dict[str, Token]:
     """A vector's last number is a constant, so each feature's token has a mark of its own."""
     kernels = {name: weights[key] for name in vectors if (key := f"vectors/{name}/kernel") in weights}
-    return {name: Token(vectors[name] @ kernel, vectors[name][:, -1] != 0) for name, kernel in kernels.items()}
+    return {name: Token(vectors[name] @ k, vectors[name][:, -1] * (len(k) - 1) ** 0.5) for name, k in kernels.items()}
 
 
 def attended(weights: dict[str, Any], tokens: list[Token], activate: Callable[[Array, int], Array]) -> Array:
@@ -38,7 +38,7 @@ def attended(weights: dict[str, Any], tokens: list[Token], activate: Callable[[A
     queries, keys, values = _dense(weights, "attention", x).reshape(*x.shape[:2], 3, HEADS, -1).transpose(2, 0, 1, 3, 4)
     # With so few tokens, sums of products are faster than many tiny matrix products.
     affinities = (queries[:, :, None] * keys[:, None]).sum(axis=-1) / keys.shape[-1] ** 0.5  # [batch, to, from, heads]
-    shares = jax.nn.softmax(jnp.where(present[:, None, :, None], affinities, -1e9), axis=2)
+    shares = jax.nn.softmax(affinities + jnp.log(present + 1e-30)[:, None, :, None], axis=2)
     x += (shares[..., None] * values[:, None]).sum(axis=2).reshape(x.shape)
     x = activate(_dense(weights, "hidden", x).reshape(len(x), -1), 0).reshape(x.shape)
     return _dense(weights, "logits", (x * present[..., None]).sum(axis=1))

@@ -12,7 +12,7 @@ from widedeep.data.encoded import Batch, Encoded, round_up
 from widedeep.errors import LimitError
 from widedeep.features.layout import Layout
 from widedeep.network.architecture import Architecture, Constants, Network, Weights
-from widedeep.network.forward import Stem, forward, head, stem
+from widedeep.network.forward import Stem, forward, gather, head, stem
 
 BATCH_SIZES = (16, 256, 2048)
 """Rows are padded to one of these, since each new shape is compiled afresh."""
@@ -35,12 +35,12 @@ jax.tree_util.register_static(Architecture)
 
 def compute_logits(network: Loaded, encoded: Encoded) -> np.ndarray:
     """float32 [rows, outputs]."""
-    return np.concatenate([_logits(network, batch) for _, batch in _batches(encoded)])[: encoded.rows]
+    return np.concatenate([_logits(network, batch) for _, batch in padded_batches(encoded)])[: encoded.rows]
 
 
 def compute_stem(part: Loaded, encoded: Encoded) -> Stem:
     """What some of a network's features add, for each row. Rows of padding follow."""
-    stems = [_stem(part, batch) for _, batch in _batches(encoded)]
+    stems = [_stem(part, batch) for _, batch in padded_batches(encoded)]
     stems += stems[-1:] * (round_up(len(stems), 1, 4) - len(stems))
     return jax.device_put(jax.tree.map(lambda *pieces: np.concatenate(pieces), *stems))
 
@@ -52,7 +52,7 @@ def complete_logits(
     padded = [(each, np.append(positions, 0).astype(np.int32)) for each, positions in stems]
     results = [
         _completed(network, part, batch, [(each, positions[rows]) for each, positions in padded])
-        for rows, batch in _batches(encoded)
+        for rows, batch in padded_batches(encoded)
     ]
     return np.concatenate(results)[: encoded.rows]
 
@@ -99,7 +99,8 @@ class FixedShapes:
         return np.asarray(_logits(self._network, batch))[: stop - start]
 
 
-def _batches(encoded: Encoded) -> Iterator[tuple[np.ndarray, Batch]]:
+def padded_batches(encoded: Encoded) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Each is a stack of one, which `only` takes out."""
     size = next((size for size in BATCH_SIZES if encoded.rows <= size), BATCH_SIZES[-1])
     capacities = dict.fromkeys(encoded.lists, 256)
     for start in range(0, encoded.rows, size):
@@ -109,17 +110,17 @@ def _batches(encoded: Encoded) -> Iterator[tuple[np.ndarray, Batch]]:
         yield rows, batch
 
 
-_only = partial(jax.tree.map, lambda stacked: stacked[0])
+only = partial(jax.tree.map, lambda stacked: stacked[0])
 
 
 @jax.jit
 def _logits(network: Loaded, batch: Batch) -> Array:
-    return forward(*network, _only(batch)).logits
+    return forward(*network, only(batch)).logits
 
 
 @jax.jit
 def _stem(part: Loaded, batch: Batch) -> Stem:
-    return stem(*part, _only(batch))[0]
+    return stem(*part, gather(*part, only(batch)))
 
 
 @jax.jit

@@ -1,7 +1,7 @@
 """The routes.
 
 Scoring runs on the event loop itself: it takes about a millisecond, which a hop to a thread would
-add much to. Only a model with a pretrained encoder scores on another thread. More cores are used by more workers.
+add much to. Only encoders and explanations run on another thread. More cores are used by more workers.
 """
 
 import asyncio
@@ -38,12 +38,16 @@ Answer = Callable[[Served, dict[str, Any]], dict[str, Any]]
 
 
 def predict(served: Served, body: dict[str, Any]) -> dict[str, Any]:
-    _check(body, rows=list)
-    logits, label = served.answerer.logits(body["rows"]), served.answerer.scorer.label
+    _check(body := {"explain": False} | body, rows=list, explain=bool)
+    scorer, label = served.answerer.scorer, served.answerer.scorer.label
+    logits, answer = served.answerer.logits(body["rows"], explained=body["explain"]), {}
+    if body["explain"]:
+        logits, shares = np.hsplit(logits, [label.outputs])
+        answer["explanations"] = scorer.contributions.records(shares)
     if label.task != "multiclass":
-        return {"scores": scores_of(label, logits).tolist()}
+        return {"scores": scores_of(label, logits).tolist()} | answer
     predictions, scores, *by_class = prediction_table(label, logits, {}).to_pydict().values()
-    return {"scores": scores, "predictions": predictions, "class_scores": list(zip(*by_class, strict=True))}
+    return {"scores": scores, "predictions": predictions, "class_scores": list(zip(*by_class, strict=True))} | answer
 
 
 def rank(served: Served, body: dict[str, Any]) -> dict[str, Any]:
@@ -62,7 +66,7 @@ def rank(served: Served, body: dict[str, Any]) -> dict[str, Any]:
 def _check(body: dict[str, Any], **kinds: Any) -> None:
     for field in [*kinds, *body]:
         if field not in kinds or not isinstance(body.get(field), kinds[field]):
-            wanted = {"context": "an object", "k": "a whole number"}.get(field, "a list")
+            wanted = {"context": "an object", "k": "a whole number", "explain": "true or false"}.get(field, "a list")
             problem = f"takes {field!r} as {wanted}" if field in kinds else f"has an unknown field, {listing([field])}"
             raise RequestError(f"The body {problem}. Its fields are {listing(kinds)}.", field=field)
 
@@ -136,7 +140,8 @@ class Server:
                 self._authorise(request)
                 body = await self._in_turn(await _body(request))
                 served = self.follower.served
-                result = await self._aside(answer, served, body) if served.answerer.is_slow else answer(served, body)
+                is_slow = served.answerer.is_slow or body.get("explain")
+                result = await self._aside(answer, served, body) if is_slow else answer(served, body)
                 response = _json(result | {"version": served.version})
             except RequestError as error:
                 self._requests.labels(route, error.status).inc()
@@ -166,7 +171,7 @@ class Server:
         return body
 
     async def _aside(self, answer: Answer, served: Served, body: dict[str, Any]) -> dict[str, Any]:
-        """An encoder takes long enough to fail a health check that waited behind it."""
+        """An encoder, or compiling an explanation, takes long enough to hold up all that waits behind it."""
         self._waiting += 1
         try:
             return await asyncio.wrap_future(self._thread.submit(answer, served, body))

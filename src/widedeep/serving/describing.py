@@ -89,7 +89,9 @@ def openapi(served: Served, has_token: bool) -> dict[str, Any]:
         "info": {"title": f"widedeep: {card['label']}", "version": str(served.version)},
         "paths": {
             "/v1/predict": post(
-                "Score rows.", record(["rows"], rows=many({"$ref": "#/components/schemas/Row"})), scores=many(number)
+                "Score rows.",
+                record(["rows"], rows=many({"$ref": "#/components/schemas/Row"}), explain={"type": "boolean"}),
+                scores=many(number),
             ),
             "/v1/rank": post(
                 "Rank candidates in a context. Each field goes in one or the other.",

@@ -1,0 +1,105 @@
+"""What a model has learned, read from its weights alone: rules, the curves of numbers, and how much L1 removed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from widedeep.data.blocks import AsNumbers, Block
+from widedeep.features.buckets import Buckets
+from widedeep.features.keyed import Keyed
+from widedeep.features.numeric import Numeric
+from widedeep.model.scoring import Scorer
+from widedeep.model.wording import condition, number_text, subject
+from widedeep.network.naming import by_name
+from widedeep.spec import Number
+
+CURVE_POINTS = 33
+
+
+def learned(scorer: Scorer, top: int) -> dict[str, Any]:
+    sparsity: dict[str, dict[str, int]] = {}
+    for name, weights in scorer.trained.wide.items():
+        counts = sparsity.setdefault(name.rpartition("/")[0], {"weights": 0, "zeros": 0})
+        counts["weights"] += weights.size
+        counts["zeros"] += int(np.count_nonzero(weights == 0))
+    return {"rules": strongest_rules(scorer, top), "curves": _curves(scorer), "sparsity": sparsity}
+
+
+def overview(scorer: Scorer) -> dict[str, Any]:
+    spec, label = scorer.encoder.spec, scorer.label
+    task = f"{len(label.classes)} classes" if label.task == "multiclass" else label.task
+    task = f"the chance of {label.classes[1]}" if label.task == "binary" else task
+    task = f"ranking {spec.log.item} for {spec.log.user}" if spec.negatives.sampled else task
+    weights = sum(each.size for each in by_name(scorer.trained.weights, scorer.encoder.layout).values())
+    return {"label": spec.label, "task": task, "spec": spec, "summary": scorer.trained.summary, "weights": weights}
+
+
+def strongest_rules(scorer: Scorer, top: int) -> list[dict[str, Any]]:
+    return sorted(_rules(scorer, top), key=lambda rule: -abs(rule["weight"]))[:top]
+
+
+def _effects(scorer: Scorer, logits: np.ndarray) -> np.ndarray:
+    """Changes of logits, in the label's units for a regression. Among classes only their differences mean anything."""
+    if scorer.label.task == "multiclass":
+        return logits - logits.mean(axis=1, keepdims=True, dtype=float)
+    return logits * np.float64(scorer.label.spread if scorer.label.task == "regression" else 1)
+
+
+def _rules(scorer: Scorer, top: int) -> Iterator[dict[str, Any]]:
+    """Each feature's strongest. Hashed values have no names, so they give none."""
+    encoder, label, wide = scorer.encoder, scorer.label, scorer.trained.wide
+    for name, feature in encoder.features.items():
+        if f"{name}/ids" not in wide or not isinstance(owner := getattr(feature, "owner", None), Keyed):
+            continue
+        if not owner.spellings:
+            continue
+        effects = _effects(scorer, wide[f"{name}/ids"])
+        sizes, leaves = np.abs(effects).max(axis=1), [encoder.features[leaf] for leaf in feature.leaves]
+        for row in np.argsort(-sizes, kind="stable")[: min(top, int(np.count_nonzero(sizes)))]:
+            output, values = np.abs(effects[row]).argmax(), [part[row].as_py() for part in owner.spellings]
+            yield {
+                "rule": " and ".join(map(condition, leaves, values)),
+                "weight": float(effects[row, output]),
+                "rows": int(feature.state["counts"][row]) if owner is feature else None,
+                "feature": name,
+            } | ({"class": label.classes[output]} if label.task == "multiclass" else {})
+
+
+def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
+    """Both halves' effect of each number, with all other inputs at their means."""
+    encoder, attribution = scorer.encoder, scorer.contributions.attribution
+    grids = {feature.name: _grid(feature) for feature in encoder.used if isinstance(feature, Numeric)}
+    if not (grids := {name: grid for name, grid in grids.items() if len(grid) > 1}):
+        return {}
+    # The same features, each reading its numbers ready-made from a column of its own name.
+    plain = {name: encoder.spec.features[name].model_copy(update={"column": None, "date_part": None}) for name in grids}
+    probe = encoder.under(encoder.spec.model_copy(update={"features": encoder.spec.features | plain}))
+    values, sizes = np.concatenate(list(grids.values())), list(map(len, grids.values()))
+    block = Block(len(values), {AsNumbers(name): values for name in grids})
+    encoded = probe.encode([block], features=[probe.features[name] for name in grids])
+    effects = _effects(
+        scorer, attribution.alone(encoded, np.repeat(list(map(attribution.features.index, grids)), sizes))
+    )
+    return {
+        name: {
+            "of": subject(feature := encoder.features[name]),
+            "values": grid.tolist(),
+            "labels": [number_text(feature, value) for value in grid],
+            "effects": (curve if scorer.label.outputs > 1 else curve[:, 0]).tolist(),
+        }
+        | ({"classes": list(scorer.label.classes)} if scorer.label.outputs > 1 else {})
+        for (name, grid), curve in zip(grids.items(), np.split(effects, np.cumsum(sizes)), strict=False)
+    }
+
+
+def _grid(feature: Numeric) -> np.ndarray:
+    """Values that training met, closest where it met most. The hundredth at each end is left out, unless it is all."""
+    if isinstance(feature, Buckets):
+        cuts = feature.state["cuts"]
+        return np.append(cuts[:1] - (np.diff(cuts[:2]) if len(cuts) > 1 else 1), cuts)
+    assert isinstance(feature.options, Number)
+    distinct, first = np.unique(quantiles := feature.state["quantiles"], return_index=True)
+    inner = distinct[(first <= 0.99 * len(quantiles)) & (distinct >= quantiles[len(quantiles) // 100])]
+    points = inner if len(inner) > 2 else distinct
+    return np.unique(points[np.linspace(0, len(points) - 1, CURVE_POINTS).round().astype(int)])
