@@ -74,3 +74,9 @@ def read(data, columns, reading=Reading, **format):
 
 def scores(model, data, **options):
     return np.asarray(model.predict(data, **options)["score"])
+
+
+def hostile(rows, seed=0):
+    """Shoppers, with names and values that a page or a terminal could take for its own."""
+    table = shoppers(rows, seed).replace({"city": {"Oslo": "<script>", "Lima": "\x1b[2J"}})
+    return table.rename(columns={"city": "<img src=x>"})

@@ -268,6 +268,9 @@ def _encoded(feature: Feature, block: Block) -> list[Values]:
     return list(map(spread, _encoded(feature, side.block)))
 
 
+_NO_ITEMS = tuple(np.zeros(0, kind) for kind in ("i8", "i4", "i2", "f4"))
+
+
 class _Columns:
     """One block's inputs, a row of memory for each, so that features can write them side by side."""
 
@@ -275,7 +278,7 @@ class _Columns:
         self.places = layout.places
         self.values = np.zeros((layout.values, rows), np.float32)
         self.single = {table.name: np.zeros((table.singles, rows), np.int32) for table in layout.tables}
-        self.items: dict[str, list[Any]] = {table.name: [None] * table.lists for table in layout.tables}
+        self.items: dict[str, list[Any]] = {table.name: [_NO_ITEMS] * table.lists for table in layout.tables}
         self.vectors: dict[str, Vectors] = {}
 
     def put(self, input: Input, encoded: Values) -> None:

@@ -31,13 +31,22 @@ def treatments(scorer: Scorer, sparsity: dict[str, dict[str, int]]) -> list[dict
     found: dict[str, dict[str, Any]] = defaultdict(lambda: {"became": {}, "weights": 0, "zeros": 0})
     for feature in scorer.encoder.used:
         for column in (columns := columns_of(feature)):
-            others = ", ".join(each for each in columns if each != column)
-            found[column]["became"][_treatment(feature) + f" with {others}" * bool(others)] = None
+            others = " + ".join(each for each in columns if each != column)
+            found[column]["became"].setdefault((_treatment(feature), bool(others)), {})[others] = None
             for key, count in sparsity.get(feature.name, {}).items():
                 found[column][key] += count
     for column, reason in scorer.trained.summary.left_out.items():
-        found[column]["became"][f"left out: {reason}"] = None
-    return [{"column": column} | each for column, each in found.items()]
+        found[column]["became"][f"left out: {reason}", False] = {}
+    return [
+        each
+        | {
+            "column": column,
+            "became": [
+                what + f" with {', '.join(whom)}" * is_joint for (what, is_joint), whom in each["became"].items()
+            ],
+        }
+        for column, each in found.items()
+    ]
 
 
 def _treatment(feature: Feature) -> str:

@@ -42,7 +42,7 @@ SLICED = {
 }
 UNBOUNDED = {"log_loss", "calibration", "rmse", "mae"}
 GROUPS, STUDENTS_T = 20, 2.093
-EXPLAINED_ROWS, SLICED_COLUMNS, SLICES, RULES, CURVES = 20_000, 4, 8, 20, 9
+EXPLAINED_ROWS, SLICED_COLUMNS, SLICES, RULES, CURVES = 20_000, 4, 8, 15, 9
 
 Table = list[tuple[str, Metrics]]
 
@@ -141,7 +141,7 @@ def _curve_charts(curves: list[dict[str, Any]]) -> list[Chart]:
         effects, labels = np.array(curve["effects"]).reshape(len(curve["labels"]), -1), curve["labels"]
         names, outputs = curve.get("classes", [""]), np.sort(np.argsort(-np.ptp(effects, axis=0))[:6])
         series = [Series(range(len(labels)), effects[:, k], str(names[k])) for k in outputs]
-        count = min(len(labels), 7, max(2, 36 // max(map(len, labels))))
+        count = min(len(labels), 7, max(2, 34 // (max(map(len, labels)) + 2)))
         marks = [(k, labels[k]) for k in np.linspace(0, len(labels) - 1, count).round().astype(int)]
         charts.append(Chart(curve["of"], "", "Effect", series, marks, y_span=span))
     return charts

@@ -15,6 +15,8 @@ from widedeep.network.naming import by_name
 from widedeep.spec import Number
 
 CURVE_POINTS = 33
+DOUBT = 30
+"""In ranking rules, the weight of one with only this many rows counts for half."""
 
 
 def learned(scorer: Scorer, top: int) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def overview(scorer: Scorer) -> dict[str, Any]:
 
 
 def strongest_rules(scorer: Scorer, top: int) -> list[dict[str, Any]]:
-    return sorted(_rules(scorer, top), key=lambda rule: -abs(rule["weight"]))[:top]
+    return [rule for _, rule in sorted(_rules(scorer, top), key=lambda pair: -pair[0])[:top]]
 
 
 def _effects(scorer: Scorer, logits: np.ndarray) -> np.ndarray:
@@ -46,8 +48,8 @@ def _effects(scorer: Scorer, logits: np.ndarray) -> np.ndarray:
     return logits * np.float64(scorer.label.spread if scorer.label.task == "regression" else 1)
 
 
-def _rules(scorer: Scorer, top: int) -> Iterator[dict[str, Any]]:
-    """Each feature's strongest. Hashed values have no names, so they give none."""
+def _rules(scorer: Scorer, top: int) -> Iterator[tuple[float, dict[str, Any]]]:
+    """Each feature's strongest, with their strengths. Hashed values have no names, so they give none."""
     encoder, label, wide = scorer.encoder, scorer.label, scorer.trained.wide
     for name, feature in encoder.features.items():
         if f"{name}/ids" not in wide or not isinstance(owner := getattr(feature, "owner", None), Keyed):
@@ -55,15 +57,21 @@ def _rules(scorer: Scorer, top: int) -> Iterator[dict[str, Any]]:
         if not owner.spellings:
             continue
         effects = _effects(scorer, wide[f"{name}/ids"])
-        sizes, leaves = np.abs(effects).max(axis=1), [encoder.features[leaf] for leaf in feature.leaves]
+        counts = feature.state["counts"] if owner is feature else None
+        sizes = np.abs(effects).max(axis=1) * (1 if counts is None else counts / (counts + DOUBT))
+        leaves = [encoder.features[leaf] for leaf in feature.leaves]
         for row in np.argsort(-sizes, kind="stable")[: min(top, int(np.count_nonzero(sizes)))]:
             output, values = np.abs(effects[row]).argmax(), [part[row].as_py() for part in owner.spellings]
-            yield {
-                "rule": " and ".join(map(condition, leaves, values)),
-                "weight": float(effects[row, output]),
-                "rows": int(feature.state["counts"][row]) if owner is feature else None,
-                "feature": name,
-            } | ({"class": label.classes[output]} if label.task == "multiclass" else {})
+            yield (
+                sizes[row],
+                {
+                    "rule": " and ".join(map(condition, leaves, values)),
+                    "weight": float(effects[row, output]),
+                    "rows": None if counts is None else int(counts[row]),
+                    "feature": name,
+                }
+                | ({"class": label.classes[output]} if label.task == "multiclass" else {}),
+            )
 
 
 def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Features and their values in the data's own words."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -34,12 +35,22 @@ def value_text(feature: Feature, spelling: str) -> str:
     """A key's spelling, or for a number the range that its bin stands for."""
     if not spelling or not isinstance(feature, Numeric):
         return spelling or "empty"
-    low, high = (number_text(feature, float(edge)) if "inf" not in edge else "" for edge in spelling[1:-1].split(", "))
-    return f"{low} to under {high}" if low and high else f"{low} or more" if low else f"under {high}" if high else "any"
+    low, high = map(float, spelling[1:-1].split(", "))
+    met, text = feature.state.get("quantiles", np.array([0.5])), partial(number_text, feature)
+    under = "under "
+    if not (met % 1).any() and np.abs(met).max() < 2**24:  # whole numbers, whose ranges can name their last
+        high, under = high - 1, ""
+        if max(low, met[0]) == min(high, met[-1]):
+            return text(max(low, met[0]))
+    if math.isinf(low):
+        return "any" if math.isinf(high) else f"{under or 'up to '}{text(high)}"
+    return f"{text(low)} or more" if math.isinf(high) else f"{text(low)} to {under}{text(high)}"
 
 
 def condition(feature: Feature, spelling: str) -> str:
     name, value = subject(feature), value_text(feature, spelling)
     if feature.listed:
         return f'{name} has "{value}"' if isinstance(feature, Text) else f"{name} has {value}"
-    return f"{name} is {value}" if isinstance(feature, Numeric) or not spelling else f"{name} = {value}"
+    return (
+        f"{name} is {value}" if not spelling or (isinstance(feature, Numeric) and " " in value) else f"{name} = {value}"
+    )

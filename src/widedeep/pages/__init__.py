@@ -21,7 +21,7 @@ def number(value: float | None, digits: int = 4, sign: str = "") -> str:
     if value is None or value != value:
         return "\N{EN DASH}"
     is_whole = isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e15
-    return f"{value:{sign},.0f}" if is_whole else f"{value:{sign}.{digits}g}"
+    return f"{value:{sign},.0f}" if is_whole else f"{value:{sign}#.{digits}g}"
 
 
 @cache

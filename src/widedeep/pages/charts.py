@@ -7,8 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from widedeep.pages import number
-
 LEFT, RIGHT, TOP, BOTTOM = 46, 308, 8, 176
 
 
@@ -69,4 +67,4 @@ def _round_marks(low: float, high: float) -> list[tuple[float, str]]:
     step = next(power * k for k in (1, 2, 5, 10) if (high - low) / (power * k) <= 6)
     unit, suffix = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if step >= pair[0]), (1, ""))
     values = [k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
-    return [(value, number(value / unit, 6) + suffix * bool(value)) for value in values]
+    return [(value, f"{value / unit:,.10g}" + suffix * bool(value)) for value in values]
