@@ -19,7 +19,7 @@ BARS = "▁▂▃▄▅▆▇█"
 def explain(
     model: o.ModelPath,
     data: Annotated[list[str] | None, Argument(help="Rows to explain. Without them, the model's rules.")] = None,
-    top: Annotated[int, Option(metavar="N", help="How many rules, or rows, to show.")] = 20,
+    top: Annotated[int, Option(metavar="N", help="How many rules and curves, or rows, to show.")] = 20,
     out: Annotated[Path | None, Option(metavar="FILE", help="A table file, for every row's contributions.")] = None,
     keep: o.Keep = None,
     settings: o.Format = None,
@@ -30,7 +30,7 @@ def explain(
         result = widedeep.explain(
             model, data or None, top, out=out, keep=o.names(keep) or (), format=o.file_format(settings)
         )
-    sections = list(_of_rows(result) if data else _of_model(result))
+    sections = list(_of_rows(result) if data else _of_model(result, top))
     show(as_json, result, "\n\n".join(sections + [f"Wrote {result.get('rows', 0):,} rows to {out}"] * bool(out)))
 
 
@@ -50,13 +50,13 @@ def report(
     show(as_json, {"out": out} | result, table(["", "value", "95% from", "to"], rows), f"Wrote {out}")
 
 
-def _of_model(result: dict[str, Any]) -> Iterator[str]:
+def _of_model(result: dict[str, Any], top: int) -> Iterator[str]:
     rules = [
         [r["rule"] + (f" -> {r['class']}" if "class" in r else ""), f"{r['weight']:+.3g}", r["rows"]]
         for r in result["rules"]
     ]
     yield table(["Strongest rules", "weight", "rows"], rules) if rules else "The wide half has no rule with a name."
-    if curves := [_curve(curve) for curve in result["curves"].values()]:
+    if curves := [_curve(curve) for curve in result["curves"].values()][:top]:
         yield table(["Numbers", "from", "effect", "to", "lowest", "highest"], curves)
     counts = [(name, each["weights"], each["zeros"]) for name, each in result["sparsity"].items() if each["weights"]]
     if counts:

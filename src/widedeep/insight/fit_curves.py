@@ -20,7 +20,7 @@ def fit_of(scored: Scored, label: Label, summary: Summary) -> dict[str, Any]:
 
 
 def _learning(summary: Summary, label: Label) -> list[Chart]:
-    if not (history := summary.history):
+    if len(history := summary.history) < 2:
         return []
     epochs, unit = [each["epoch"] for each in history], label.spread**2 if label.task == "regression" else 1
     losses = {"training": [each["train_loss"] * unit for each in history]}

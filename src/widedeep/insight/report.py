@@ -74,7 +74,7 @@ def write_report(
         fit=fit_of(Scored.of(scorer, rows, scorer), scorer.label, summary),
         explained=explained,
         rules=model["rules"],
-        curves=_curve_charts(list(model["curves"].values())),
+        curves=_curve_charts(list(model["curves"].values())[:CURVES]),
         slices={title: table for title, table in slices.items() if len(table) > 1 or title in by},
         sliced=SLICED[kind],
         drift=drift(scorer, rows.sample),
@@ -110,7 +110,9 @@ def _main_slices(scorer: Scorer, columns: list[str], rows: Rows, measure: Measur
     """For the first few columns that can be sliced: a number's fifths, or a category's commonest values."""
     tables: dict[str, Table] = {}
     sliceable = [
-        f for f in scorer.encoder.features.values() if isinstance(f, Category | Numeric) and not f.only_remembered
+        f
+        for f in scorer.encoder.features.values()
+        if isinstance(f, Category | Numeric) and not (f.only_remembered or f.parts)
     ]
     for column in columns:
         if len(tables) == SLICED_COLUMNS or not (
@@ -134,8 +136,7 @@ def _main_slices(scorer: Scorer, columns: list[str], rows: Rows, measure: Measur
 
 
 def _curve_charts(curves: list[dict[str, Any]]) -> list[Chart]:
-    """The steepest, on one scale. Points are evenly spaced, so each stretch has about as many values."""
-    curves = sorted(curves, key=lambda curve: -np.ptp(curve["effects"], axis=0).max())[:CURVES]
+    """All on one scale. Points are evenly spaced, so each stretch has about as many values."""
     span, charts = [limit(curve["effects"]) for curve in curves for limit in (np.min, np.max)], []
     for curve in curves:
         effects, labels = np.array(curve["effects"]).reshape(len(curve["labels"]), -1), curve["labels"]

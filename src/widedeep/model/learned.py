@@ -75,7 +75,7 @@ def _rules(scorer: Scorer, top: int) -> Iterator[tuple[float, dict[str, Any]]]:
 
 
 def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
-    """Both halves' effect of each number, with all other inputs at their means."""
+    """Both halves' effect of each number, with all other inputs at their means. The strongest are first."""
     encoder, attribution = scorer.encoder, scorer.contributions.attribution
     grids = {feature.name: _grid(feature) for feature in encoder.used if isinstance(feature, Numeric)}
     if not (grids := {name: grid for name, grid in grids.items() if len(grid) > 1}):
@@ -89,6 +89,7 @@ def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
     effects = _effects(
         scorer, attribution.alone(encoded, np.repeat(list(map(attribution.features.index, grids)), sizes))
     )
+    curves = zip(grids.items(), np.split(effects, np.cumsum(sizes)), strict=False)
     return {
         name: {
             "of": subject(feature := encoder.features[name]),
@@ -97,7 +98,7 @@ def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
             "effects": (curve if scorer.label.outputs > 1 else curve[:, 0]).tolist(),
         }
         | ({"classes": list(scorer.label.classes)} if scorer.label.outputs > 1 else {})
-        for (name, grid), curve in zip(grids.items(), np.split(effects, np.cumsum(sizes)), strict=False)
+        for (name, grid), curve in sorted(curves, key=lambda pair: -np.ptp(pair[1], axis=0).max())
     }
 
 
