@@ -33,7 +33,7 @@ $(BIN)/pip:
 	touch $@ .venv/core
 
 .venv/extras: .venv/dev
-	$(BIN)/pip install --quiet playwright torch==2.13.0 --editable '.[text,image]'
+	$(BIN)/pip install --quiet playwright torch==2.13.0 --editable '.[text,image,ray]'
 	touch $@
 
 # The benchmarks' peers, each kind in an environment of its own.

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import QUICK, fitted, scores, shoppers
 
 import widedeep
-from widedeep.fitting import fit
+from widedeep.fitting import teaching
 from widedeep.network.architecture import Network, initial_weights
 from widedeep.training.feed import Feed, Lesson
 from widedeep.training.loop import run_epochs
@@ -89,7 +89,9 @@ def test_l2_shrinks_the_layers():
 
 
 def test_dropout_is_fair_and_differs_by_step_and_layer():
-    masks = [_random_bits(jnp.uint32(0), jnp.int32(s), k, (256, 128)) < 2**30 for s, k in [(0, 0), (1, 0), (0, 1)]]
+    masks = [
+        _random_bits(jnp.uint32(0), jnp.int32(s), k, jnp.arange(256), 128) < 2**30 for s, k in [(0, 0), (1, 0), (0, 1)]
+    ]
     assert_allclose([mask.mean() for mask in masks], 0.25, atol=0.01)
     assert_allclose([(masks[0] & other).mean() for other in (*masks[1:], jnp.roll(masks[0], 1))], 0.25**2, atol=0.01)
 
@@ -118,7 +120,9 @@ def test_held_out_rows_are_learned_in_the_end(rows, model):
 def test_a_refit_stops_before_it_memorises(monkeypatch):
     """Here the first run is made to choose far too many epochs, at a loss that only guessing gives."""
     first_run = iter([lambda run: replace(run, epoch=30, history=[{"train_loss": 0.69}] * 30)])
-    monkeypatch.setattr(fit, "run_epochs", lambda *arguments: next(first_run, lambda run: run)(run_epochs(*arguments)))
+    monkeypatch.setattr(
+        teaching, "run_epochs", lambda *arguments: next(first_run, lambda run: run)(run_epochs(*arguments))
+    )
     random = np.random.default_rng(0)
     rows, test = ({"id": random.integers(0, 500, 2000), "y": random.integers(0, 2, 2000)} for _ in range(2))
     model = train(rows, {"id": CATEGORY})
@@ -152,7 +156,7 @@ def parts():
         Lesson(encoder.encode([block]), np.arange(64) % 2, np.ones(64), np.zeros(64)), network.architecture.tables, 16
     )
     state = State.start(initial_weights(network.architecture, encoder), encoder.spec)
-    return *plan_and_dials(network, encoder.spec), state, *next(feed.epoch(0, 1))
+    return *plan_and_dials(network, encoder.spec), state, next(feed.epoch(0, 1)).examples, feed.steps
 
 
 def test_only_touched_rows_change(parts):
@@ -175,10 +179,10 @@ def test_the_feed_gives_each_row_once_with_its_own_ids(buckets):
     columns = {"a": random.integers(0, 99, 500), "b": [list(range(k)) for k in random.integers(0, 40, 500)]}
     encoder, block = fitted({name: CATEGORY | {"hash_buckets": buckets} for name in columns}, columns)
     encoded, seen = encoder.encode([block]), []
-    for examples, count in Feed(
+    for examples, masses in Feed(
         Lesson(encoded, np.arange(500), np.ones(500), np.zeros(500)), encoder.layout.tables, 12
     ).epoch(0, 1):
-        for step in range(count):
+        for step in range(len(masses)):
             rows = np.where(examples.present[step, :, 0], examples.targets[step], 500).astype(int)
             seen += rows[rows < 500].tolist()
             for name, expected in encoded.batches(rows[None]).lookups.items():

@@ -96,7 +96,7 @@ def test_expiry_changes_no_live_keys_history():
 
 def test_a_changed_spec_starts_from_the_same_scores(parent, monkeypatch):
     """Training is left out, to see what it would start from."""
-    monkeypatch.setattr(warm.Teacher, "train", lambda self, encoder, state, *more: Run(state, 1, [{}]))
+    monkeypatch.setattr(warm.Teacher, "train", lambda self, course, at, goal: Run(at.state, 1, [{}]))
     features = SPEC["features"] | {
         "extra": {"kind": "category", "column": "site"},
         "n": {"kind": "number", "column": "day"},

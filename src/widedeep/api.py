@@ -19,6 +19,7 @@ from widedeep.data.publishing import check_writable, publishing
 from widedeep.errors import InputError, RefusedError, needing
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
+from widedeep.fitting.resources import Resources, scratch_in
 from widedeep.fitting.survey import Inputs
 from widedeep.lifecycle.registry import Registry, is_registry, resolve
 from widedeep.model import store
@@ -58,13 +59,20 @@ def train(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     warm_start: "Model | PathLike | None" = None,
+    resume: bool = False,
+    checkpoint_every: float = 300,
+    workers: int = 1,
+    ray_address: str | None = None,
+    split_tables: bool = False,
+    scratch: PathLike | None = None,
     verbose: bool = True,
 ) -> "Model":
     """Train a model, from scratch or from the model `warm_start`, and save it to the folder `out` if that is given.
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
     has dotted keys, such as `{"training.epochs": 3}`. What is left open is inferred from the data.
-    `tables` and `events` give the data of the spec's side tables and event tables, by name.
+    `tables` and `events` give the data of the spec's side tables and event tables, by name. With `out`, a
+    checkpoint is kept beside it until the model is saved, and `resume` goes on from that.
     """
     overrides = _overrides(
         label, task, positive, categorical, text, image, text_encoder, image_encoder, drop, seed, settings
@@ -72,21 +80,30 @@ def train(
     inputs = Inputs(data, valid, test, tables or {}, events or {})
     if out is not None:
         store.check_destination(Path(out))
-    with _running(verbose) as progress, ThreadPoolExecutor(1) as background:
+    resources = Resources(Path(out) if out else None, resume, checkpoint_every, workers, ray_address, split_tables)
+    with (
+        scratch_in(Path(scratch) if scratch else None),
+        _running(verbose) as progress,
+        ThreadPoolExecutor(1) as background,
+    ):
         jax = background.submit(import_module, "widedeep.fitting.fit")  # it loads while the data is read
         if warm_start is None:
             prepared = _prepare(build_spec(spec, overrides), inputs, progress)
-            trained = jax.result().fit(prepared, progress)
+            learn = partial(jax.result().fit, prepared)
         else:
             jax.result()
             parent = _as_model(warm_start).scorer.trained
-            trained = _warm(parent, inherited_spec(parent.encoder.spec, spec, overrides), inputs, progress)
+            learn = _warm(parent, inherited_spec(parent.encoder.spec, spec, overrides), inputs)
+        with resources.teacher(progress) as teacher:
+            trained = learn(teacher)
     from widedeep.model.model import Model
 
     model = Model(trained)
     _warn(model.summary.warnings)  # again, where a long run's output can't bury them
     if out is not None:
         model.save(out)
+    if resources.checkpoint:
+        resources.checkpoint.unlink(missing_ok=True)
     return model
 
 
@@ -254,6 +271,7 @@ def refresh(
 
     Returns the version's record. Raises `RefusedError` if the gate refuses. The `overrides` are `train`'s.
     """
+    from widedeep.fitting.teaching import Teacher
     from widedeep.lifecycle.refresh import Refresh
 
     inputs, overrides = Inputs(data, valid, None, tables or {}, events or {}), _overrides(label, **overrides)
@@ -261,7 +279,7 @@ def refresh(
         if keep is not None:
             locked.keep(keep)
         prepare = partial(_prepare, progress=progress)
-        result = Refresh(locked, spec, overrides, inputs, from_scratch, force, prepare, progress).run()
+        result = Refresh(locked, spec, overrides, inputs, from_scratch, force, prepare, Teacher(progress)).run()
     _warn(result["warnings"])
     if result["status"] == "refused":
         raise RefusedError(result)
@@ -299,13 +317,13 @@ def _as_model(model: "Model | PathLike", for_scoring: bool = False) -> "Model":
     return load(model, for_scoring) if isinstance(model, str | os.PathLike) else model
 
 
-def _warm(parent: Trained, spec: Spec, inputs: Inputs, progress: Progress) -> Trained:
+def _warm(parent: Trained, spec: Spec, inputs: Inputs) -> "partial[Trained]":
     from widedeep.fitting.delivery import receive, remembering
     from widedeep.fitting.warm import warm_start
 
     delivery = receive(parent, spec, inputs)
     rows = delivery.log.where(delivery.unlearned)
-    return warm_start(remembering(parent, delivery), delivery, rows, progress, valid=delivery.valid)
+    return partial(warm_start, remembering(parent, delivery), delivery, rows, valid=delivery.valid)
 
 
 def _overrides(

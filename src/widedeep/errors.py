@@ -20,6 +20,10 @@ class DivergedError(RuntimeError):
     """Training blew up. The message says when, and what to change."""
 
 
+class LostWorkersError(OSError):
+    """A cluster kept losing workers."""
+
+
 class RefusedError(RuntimeError):
     """The gate refused a refresh. `result` is what `refresh` would have returned, with the verdict."""
 

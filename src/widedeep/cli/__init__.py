@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import typer
 
@@ -21,4 +22,5 @@ for commands in learning, scoring, insight, lifecycle:
 def main() -> None:
     gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that imports do
     atexit.register(gc.freeze)  # and a last collection of all that JAX made would delay the exit
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX would take most of a GPU's memory
     app(prog_name="widedeep")

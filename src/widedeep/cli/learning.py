@@ -27,13 +27,22 @@ def train(
     valid: Valid = None,
     test: Test = None,
     warm_start: Annotated[Path | None, Option(metavar="MODEL", help="Go on from this model.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from OUT.checkpoint, if a stopped run left one.")] = False,
+    checkpoint_every: Annotated[float, Option(metavar="SECONDS", help="Besides at Ctrl-C.")] = 300,
+    workers: Annotated[int, Option(metavar="N", help="Train on this many Ray workers.")] = 1,
+    ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="A cluster, in place of a local Ray.")] = None,
+    split_tables: Annotated[bool, Option("--split-tables", help="Give each worker a part of the tables.")] = False,
+    scratch: Annotated[
+        Path | None, Option(metavar="DIR", help="For rows that outgrow memory. By default TMPDIR.")
+    ] = None,
     as_json: o.AsJson = False,
     **given: Any,
 ) -> None:
     """Train a model and save it."""
     with reporting(as_json):
         given = o.overrides(**given)
-        given["warm_start"] = warm_start
+        given |= {"warm_start": warm_start, "resume": resume, "checkpoint_every": checkpoint_every, "scratch": scratch}
+        given |= {"workers": workers, "ray_address": ray_address, "split_tables": split_tables}
         summary = widedeep.train(
             data or None, label, spec, valid=valid or None, test=test or None, out=out, **given
         ).summary

@@ -1,6 +1,7 @@
 """`refresh`, `update`, `versions`, `rollback`, `export` and `serve`."""
 
 import glob
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -136,6 +137,7 @@ def serve(
     as_json: o.AsJson = False,
 ) -> None:
     """Serve a model over HTTP, following its registry."""
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")  # a request is too small to gain from a GPU
     with reporting(as_json):
         widedeep.serve(model, host, port, workers=workers, token=token, queue=queue, poll=poll)
     show(as_json, {"status": "stopped"})

@@ -1,8 +1,13 @@
 """Arithmetic on 64-bit keys, a column at a time. They stay in NumPy: JAX would cut them to 32 bits."""
 
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
 import numpy as np
 import pyarrow as pa
 
+MERGED_AT_LEAST = 1 << 20
+Piece = TypeVar("Piece", bound=tuple[Any, ...])
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 
@@ -20,6 +25,16 @@ def group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in order of appearance, and each key's position among them. No sorting is done."""
     encoded = pa.array(keys).dictionary_encode()
     return encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
+
+
+def merging(pieces: Iterable[Piece], merge: Callable[[list[Piece]], Piece]) -> Piece:
+    """Pieces of keys and what goes with them, as one. Merging only once new ones outweigh the old keeps it linear."""
+    waiting: list[Piece] = []
+    for piece in pieces:
+        waiting.append(piece)
+        if sum(len(each[0]) for each in waiting) > 2 * len(waiting[0][0]) + MERGED_AT_LEAST:
+            waiting = [merge(waiting)]
+    return merge(waiting)
 
 
 class KeyIndex:

@@ -4,7 +4,7 @@ Which rows are held out, sampled or put in a fold follows from the seed and the 
 alone, so it doesn't depend on the files' format or on how they were cut into blocks.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,13 +37,20 @@ class Rows:
         """What `read` gives for each block, end to end."""
         return np.concatenate([read(block) for block in self.blocks])
 
+    def kept_column(self, read: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """The same in float32, and on disk if it is large."""
+        column = self.scratch.zeros((len(self),), np.float32)
+        for block, part in zip(self.blocks, self._by_block(column), strict=True):
+            part[:] = read(block)
+        return column
+
     def keys(self, column: str) -> np.ndarray:
         """Each row's key in a column of ids."""
         return self.column(lambda block: block[AsKeys(column)].flat)
 
     def in_folds(self, seed: int) -> "Rows":
         """The same rows, marked as training rows."""
-        folds = self._by_block((self._hashes(seed, "folds") % np.uint64(FOLDS)).astype(np.int8))
+        folds = ((hashes % np.uint64(FOLDS)).astype(np.int8) for hashes in self._hashes(seed, "folds"))
         folded = Rows([], self.scratch)
         folded.blocks = [replace(block, folds=each) for block, each in zip(self.blocks, folds, strict=True)]
         return folded
@@ -51,9 +58,11 @@ class Rows:
     @cached_property
     def sample(self) -> "Rows":
         """All rows, or about `SAMPLE_ROWS` from all over the data: enough for quantiles and for choices."""
-        if len(self) <= SAMPLE_ROWS:
+        if (rows := len(self)) <= SAMPLE_ROWS:
             return self
-        sample = self.where(self._hashes(0, "sample") % np.uint64(len(self)) < SAMPLE_ROWS)
+        sample = self.where(
+            np.concatenate([each % np.uint64(rows) < SAMPLE_ROWS for each in self._hashes(0, "sample")])
+        )
         sample.sample = sample  # it may be a little over the size, and mustn't be sampled again
         return sample
 
@@ -63,12 +72,15 @@ class Rows:
         parts = zip(self.blocks, self._by_block(mask), strict=True)
         return Rows((block.take(np.flatnonzero(part)) for block, part in parts), self.scratch)
 
-    def draws(self, seed: int, purpose: str) -> np.ndarray:
-        """A number from 0 to 1 for each row."""
-        return self._hashes(seed, purpose) % np.uint64(2**32) / 2**32
+    def drawn(self, seed: int, purpose: str, share: float) -> np.ndarray:
+        """A mask of about this share of the rows. A larger share has all that a smaller one does."""
+        masks = (hashes % np.uint64(2**32) / 2**32 < share for hashes in self._hashes(seed, purpose))
+        return np.concatenate([np.zeros(0, bool), *masks])
 
-    def _hashes(self, seed: int, purpose: str) -> np.ndarray:
-        return mix(mix(seed, np.array([int.from_bytes(purpose.encode())])), np.arange(len(self)))
+    def _hashes(self, seed: int, purpose: str) -> Iterator[np.ndarray]:
+        salt, start = mix(seed, np.array([int.from_bytes(purpose.encode())])), 0
+        for block in self.blocks:
+            yield mix(salt, np.arange(start, start := start + block.rows))
 
     def _by_block(self, values: np.ndarray) -> list[np.ndarray]:
         return np.split(values, np.cumsum([block.rows for block in self.blocks], dtype=int))[:-1]

@@ -1,41 +1,50 @@
 """Room for parsed and encoded rows: memory while they are small, memory-mapped files once they aren't.
 
-The files have no names, so the system reclaims them however the process ends.
+The files have no names, so the system reclaims them however the process ends. Pages that have been read stay in the
+process until they are let go of, which a thread does whenever there are many.
 """
 
 import math
 import mmap
+import os
 import pickle
 import tempfile
-from typing import TypeVar
+import threading
+import time
+import weakref
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 
-MEMORY_BYTES = 1 << 30
+MEMORY_BYTES, RESIDENT_BYTES, FILE_BYTES = 384 << 20, 384 << 20, 256 << 20
 T = TypeVar("T")
 
 
 class Scratch:
     def __init__(self) -> None:
-        self._spare = MEMORY_BYTES
+        self._spare, self._taken = MEMORY_BYTES, 0
+        self._file: _File | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scratch, ()
 
     def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        return np.zeros(shape, dtype) if self._fits(size) else np.frombuffer(_mapped(size), dtype).reshape(shape)
+        return np.zeros(shape, dtype) if self._fits(size) else np.frombuffer(_File(size).pages, dtype).reshape(shape)
 
     def keep(self, value: T) -> T:
         """`value`, or an equal one whose NumPy and Arrow arrays are on disk."""
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         arrays = [buffer.raw() for buffer in buffers]
-        starts = np.cumsum([0] + [-(-len(array) // 64) * 64 for array in arrays])
-        if self._fits(starts[-1]):
+        if self._fits(size := sum(-(-len(array) // 64) * 64 for array in arrays)):
             return value
-        disk = memoryview(_mapped(starts[-1]))
-        views = [disk[start : start + len(array)] for start, array in zip(starts, arrays, strict=False)]
-        for view, array in zip(views, arrays, strict=True):
-            view[:] = array.cast("B")
-        return pickle.loads(skeleton, buffers=views)
+        self._taken += size
+        if not self._file or self._file.free < size:  # files grow, since each holds a descriptor open
+            self._file = _File(max(size, FILE_BYTES, self._taken // 8))
+        return pickle.loads(skeleton, buffers=list(map(self._file.append, arrays)))
 
     def _fits(self, size: int) -> bool:
         fits = size <= self._spare
@@ -43,10 +52,42 @@ class Scratch:
         return fits
 
 
-def _mapped(size: int) -> mmap.mmap:
-    with tempfile.TemporaryFile() as file:
-        # Written out, not sparse: a full disk must be an error now, not a bus error at the first write.
-        for start in range(0, size, 1 << 24):
-            file.write(bytes(min(1 << 24, size - start)))
-        file.flush()
-        return mmap.mmap(file.fileno(), size)
+class _File:
+    def __init__(self, size: int) -> None:
+        try:
+            with tempfile.TemporaryFile() as file:
+                file.truncate(size)
+                if hasattr(os, "posix_fallocate"):  # a full disk must be an error now, not a bus error at a write
+                    os.posix_fallocate(file.fileno(), 0, size)
+                self.pages, self.free = mmap.mmap(file.fileno(), size), size
+        except OSError as error:
+            raise OSError(
+                f"No room for rows in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR or --scratch."
+            ) from None
+        _mapped(os.getpid()).append(weakref.ref(self.pages))
+
+    def append(self, content: memoryview) -> memoryview:
+        start = len(self.pages) - self.free
+        self.free -= -(-len(content) // 64) * 64
+        view = memoryview(self.pages)[start : start + len(content)]
+        np.copyto(np.frombuffer(view, np.uint8), np.frombuffer(content, np.uint8))
+        return view
+
+
+@cache
+def _mapped(process: int) -> list[weakref.ref[mmap.mmap]]:
+    """The files' pages, and a thread that watches them. Letting go loses nothing: they are read again on use."""
+    import psutil
+
+    def watch() -> None:
+        while True:
+            time.sleep(0.02 if any(pages() is not None for pages in files) else 1)
+            if psutil.Process().memory_info().shared > usual + RESIDENT_BYTES:
+                for pages in list(files):
+                    with suppress(AttributeError):  # it is gone
+                        pages().madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+
+    files: list[weakref.ref[mmap.mmap]] = []
+    if usual := getattr(psutil.Process().memory_info(), "shared", 0):  # only Linux counts them against a process
+        threading.Thread(target=watch, daemon=True).start()
+    return files

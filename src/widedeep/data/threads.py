@@ -1,8 +1,9 @@
-"""The two ways in which host work uses more than one core. NumPy and Arrow release the GIL."""
+"""The ways in which host work uses more than one core. NumPy and Arrow release the GIL."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,6 +25,20 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
             coming = worker.submit(next, items, None)
             yield item
             item = coming.result()
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """On a thread that doesn't keep the program from ending."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
 
 
 @cache

@@ -9,11 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from widedeep.data.hashing import KeyIndex, group, mix
+from widedeep.data.hashing import KeyIndex, group, merging, mix
 
 PERIOD_BITS = 35
 EARLIEST = -(1 << PERIOD_BITS - 1)
 Arrays = dict[str, np.ndarray]
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Timeline:
@@ -77,15 +78,18 @@ class Ledger(Timeline):
     """Sums by key and period. `values` [entries, measures] are integers, which add up exactly in any order."""
 
     @staticmethod
-    def summed(pieces: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Arrays:
-        """From pieces of keys, periods and amounts."""
-        waiting: list[tuple[np.ndarray, ...]] = []
-        for piece in pieces:
-            waiting.append(piece)
-            # Merging only once the new pieces outweigh the merged one keeps the work linear.
-            if sum(len(keys) for keys, *_ in waiting) > 2 * len(waiting[0][0]) + (1 << 20):
-                waiting = [_merged(waiting)]
-        return Timeline.arrays(*_merged(waiting))
+    def summed(pieces: Iterable[Entries], most: int) -> Arrays | None:
+        """From pieces of keys, periods and amounts. None, as soon as they prove to have more than `most` keys."""
+
+        def merged(pieces: list[Entries]) -> Entries:
+            if len((entries := _merged(pieces))[0]) > most and len(group(entries[0])[0]) > most:
+                raise OverflowError
+            return entries
+
+        try:
+            return Timeline.arrays(*merging(pieces, merged))
+        except OverflowError:
+            return None
 
     def between(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """The sums over these slices of entries."""
@@ -98,7 +102,7 @@ class Ledger(Timeline):
         return running
 
 
-def _merged(pieces: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _merged(pieces: list[Entries]) -> Entries:
     keys, periods, amounts = map(np.concatenate, zip(*pieces, strict=True))
     cells, codes = group(mix(keys, periods))
     sums, member = np.zeros((amounts.shape[1], len(cells)), np.int64), np.zeros(len(cells), np.intp)

@@ -14,7 +14,8 @@ from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
 from widedeep.features.base import Ageing, Dense, Feature, Input, Values
-from widedeep.features.keyed import Counted, Keyed, count_keys
+from widedeep.features.counting import Counted, count_keys
+from widedeep.features.keyed import Keyed
 from widedeep.features.label import Label
 
 LEAST_MATCHED = 0.05
@@ -89,7 +90,7 @@ class Category(Keyed[spec.Category]):
         if times > 1:
             repeats = listing(value for value, same in zip(self.options.vocabulary, keys == key, strict=True) if same)
             raise InputError(f"The vocabulary of {self.name!r} has one value {times} times: {repeats}. Keep one.")
-        found = count_keys(map(self.own_keys, rows.blocks))
+        found = count_keys(map(self.own_keys, rows.blocks), 2 * self.options.max_keys)
         counts = np.append(found.counts, 0)[KeyIndex(found.keys).find(keys)]
         self.adopt(Counted(keys, counts, given.spell(given.codes)))
         self._check_coverage(found.take(np.flatnonzero(found.keys != EMPTY)))

@@ -38,7 +38,7 @@ KINDS: dict[str, type[Feature]] = {
     "recent": Recent, "match": Match, "text": Text, "vector": Vector, "image": Vector,
 }  # fmt: skip
 POOLING_POWER = {"sum": 0.0, "sqrtn": 0.5, "mean": 1.0}
-USE = {"wide", "deep", "dimension", "pooling", "length", "min_count", "smoothing", "windows"}
+USE = {"wide", "deep", "dimension", "pooling", "length", "min_count", "max_keys", "smoothing", "windows"}
 """Options that say how a feature's state is used, and don't change what it means."""
 
 Events = Mapping[str | None, Rows]

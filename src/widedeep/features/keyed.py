@@ -1,9 +1,9 @@
 """From keys to ids, by hashing or by a vocabulary: what categories and crosses have in common."""
 
+import logging
 from abc import abstractmethod
-from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,41 +13,14 @@ from widedeep.data.hashing import KeyIndex, group
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
 from widedeep.features.base import Ageing, Ids
+from widedeep.features.counting import Counted, count_keys
 from widedeep.features.discrete import Discrete
 from widedeep.features.label import Label
 from widedeep.spec import features
 
+log = logging.getLogger(__name__)
+
 OptionsT = TypeVar("OptionsT", bound=features.Keyed)
-
-
-class Counted(NamedTuple):
-    keys: np.ndarray
-    counts: np.ndarray
-    spellings: list[pa.Array]
-
-    def take(self, positions: np.ndarray) -> "Counted":
-        return Counted(self.keys[positions], self.counts[positions], [part.take(positions) for part in self.spellings])
-
-
-def count_keys(columns: Iterable[Keys]) -> Counted:
-    """Each distinct key, how often it occurs, and one spelling of it."""
-    pieces: list[Counted] = []
-    for keys in columns:
-        counts = keys.counts()
-        seen = np.flatnonzero(counts)
-        pieces.append(Counted(keys.distinct[seen], counts[seen], keys.spell(seen)))
-        # Merging only once the new pieces outweigh the merged one keeps the work linear.
-        if sum(len(piece.keys) for piece in pieces) > 2 * len(pieces[0].keys) + (1 << 20):
-            pieces = [_merged(pieces)]
-    return _merged(pieces)
-
-
-def _merged(pieces: list[Counted]) -> Counted:
-    distinct, codes = group(np.concatenate([piece.keys for piece in pieces]))
-    counts = np.bincount(codes, np.concatenate([piece.counts for piece in pieces]), len(distinct)).astype(np.int64)
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    spellings = zip(*(piece.spellings for piece in pieces), strict=True)
-    return Counted(distinct, counts, [pa.concat_arrays(part).take(first) for part in spellings])
 
 
 class Keyed(Discrete[OptionsT]):
@@ -70,7 +43,7 @@ class Keyed(Discrete[OptionsT]):
         """Values under the floor are counted on, in `tracked`, so that one which grows slowly earns its id."""
         if not self.learns_vocabulary:
             return
-        met = count_keys(map(self.own_keys, rows.blocks))
+        met = count_keys(map(self.own_keys, rows.blocks), 2 * (most := self.options.max_keys))
         known, tracked = len(self.state.get("keys", ())), self.tracked
         keys, counts, idle, today = met.keys, met.counts, np.zeros(len(met.keys), np.int32), np.arange(len(met.keys))
         if self.state:  # the known keys come first, then the rare ones, then the new
@@ -84,7 +57,14 @@ class Keyed(Discrete[OptionsT]):
         # The commonest first, so that the rows that most batches touch lie together in memory.
         earning = earning[np.lexsort((met.keys[earning], -met.counts[earning]))]
         staying, is_rare = np.flatnonzero(idle[:known] <= ageing.limit), idle <= ageing.limit
+        if len(staying) + len(earning) > most:
+            log.warning(
+                "Feature %r has reached its max_keys, %s. Its other values count as unknown.", self.name, f"{most:,}"
+            )
+            earning = earning[: max(0, most - len(staying))]
         is_rare[:known] = is_rare[today[earning]] = False
+        if len(rare_ones := np.flatnonzero(is_rare)) > most:
+            is_rare[rare_ones[np.lexsort((idle[rare_ones], -counts[rare_ones]))[most:]]] = False
         ids, spellings = np.append(staying, today[earning]), [part.take(earning) for part in met.spellings]
         if self.state:
             spellings = [pa.concat_arrays([a.take(staying), b]) for a, b in zip(self.spellings, spellings, strict=True)]

@@ -16,9 +16,9 @@ from widedeep.data.timeline import PERIOD_BITS, Timeline, distinct_queries
 from widedeep.errors import InputError
 from widedeep.features.base import Ageing, Ids
 from widedeep.features.category import Category
+from widedeep.features.counting import count_keys
 from widedeep.features.cross import cross_keys
 from widedeep.features.discrete import Discrete
-from widedeep.features.keyed import count_keys
 from widedeep.features.label import Label
 from widedeep.features.remembering import Remembering
 

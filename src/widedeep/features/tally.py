@@ -5,7 +5,8 @@ is scored. Without one a period is a fold: a training row reads the other folds,
 Either way a row's own label never reaches its inputs.
 """
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -15,14 +16,18 @@ import pyarrow as pa
 
 from widedeep import spec
 from widedeep.data.blocks import AsNumbers, Block, Reading
+from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import Keys
 from widedeep.data.rows import Rows
-from widedeep.data.timeline import PERIOD_BITS, Ledger, distinct_queries
+from widedeep.data.timeline import PERIOD_BITS, Entries, Ledger, distinct_queries
 from widedeep.data.times import DAY
 from widedeep.features.base import Ageing, Dense, Input, Values
+from widedeep.features.counting import Counted, summed_counts
 from widedeep.features.cross import combined_keys
 from widedeep.features.label import Label
 from widedeep.features.remembering import Remembering
+
+log = logging.getLogger(__name__)
 
 MAX_RATES = 16
 """With more classes than this, only the commonest have their rates tallied."""
@@ -60,8 +65,8 @@ class Tally(Remembering[spec.Tally]):
         }
 
     def remember(self, events: Iterable[Block], label: Label) -> None:
-        known = [self._ledger.entries()] if "keys" in self.state else []
-        self._keep(chain(known, (self._entries(block, label) for block in self.chosen(events, label))))
+        known, blocks = [self._ledger.entries()] if "keys" in self.state else [], list(events)
+        self._keep(lambda: chain(known, (self._entries(block, label) for block in self.chosen(blocks, label))))
 
     def forget_rows(self, ageing: Ageing) -> None:
         if self.clock and ageing.horizon is not None:
@@ -70,7 +75,7 @@ class Tally(Remembering[spec.Tally]):
             (keys, _, amounts), last = self._ledger.entries(), self._ledger.last_periods()
             periods = np.where(last >= 0, -1, last - ageing.elapsed)
             kept = -1 - periods <= ageing.limit
-            self._keep([(keys[kept], periods[kept], amounts[kept])])
+            self._keep(lambda: [(keys[kept], periods[kept], amounts[kept])])
 
     def _merge_before(self, horizon: int) -> None:
         """Keys with no event since go. The others' older entries become one, which counts the days merged into it."""
@@ -81,14 +86,26 @@ class Tally(Remembering[spec.Tally]):
             periods[old], amounts = periods[last_old], amounts.copy()
             amounts[old, -1] += np.diff(self._days_before)[old] - (old == last_old)
             kept = ledger.last_periods() >= horizon
-            self._keep([(keys[kept], periods[kept], amounts[kept])])
+            self._keep(lambda: [(keys[kept], periods[kept], amounts[kept])])
 
-    def _keep(self, pieces: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
-        self.state = self.state | Ledger.summed(pieces)
+    def _keep(self, pieces: Callable[[], Iterable[Entries]]) -> None:
+        """Of too many keys, the commonest are chosen first and summed after, so that no sum lacks some of its rows."""
+        if not (sums := Ledger.summed(pieces(), most := self.options.max_keys)):
+            log.warning(
+                "Feature %r has reached its max_keys, %s. Its other values count as new.", self.name, f"{most:,}"
+            )
+            counted = summed_counts((Counted(keys, amounts[:, 0], []) for keys, _, amounts in pieces()), 2 * most)
+            chosen = KeyIndex(counted.keys[np.lexsort((counted.keys, -counted.counts))[:most]])
+            marked = ((entries, chosen.find(entries[0]) >= 0) for entries in pieces())
+            sums = Ledger.summed(
+                ((keys[at], periods[at], amounts[at]) for (keys, periods, amounts), at in marked), most
+            )
+        assert sums
+        self.state = self.state | sums
         for derived in "_ledger", "_days_before":
             self.__dict__.pop(derived, None)
 
-    def _entries(self, block: Block, label: Label) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _entries(self, block: Block, label: Label) -> Entries:
         """Each value's key and period, and its amounts: the row's weight, times 1, each surprise and each action.
 
         With a time there is one more amount, for `_merge_before`.

@@ -1,6 +1,6 @@
 """New data for a model that exists: parsed, and with the rows that the model has taken in already told apart."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
 from widedeep.model.watching import fingerprints_of, overlap
 from widedeep.spec import Spec, build_spec
-from widedeep.training.feed import Shapes
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,6 @@ class Delivery:
     valid: Rows | None
     test: Rows | None
     warnings: list[str]
-    shapes: Shapes = field(default_factory=Shapes)
 
     @property
     def log(self) -> Rows:

@@ -75,7 +75,7 @@ class Sampler:
             return Rows(self._with_negatives(positives, np.random.default_rng([seed, 2, draw])), Scratch())
         if negatives.keep == 1:
             return rows
-        kept = rows.where(rows.column(self.label.positive) | (rows.draws(seed, "keep") < negatives.keep))
+        kept = rows.where(rows.column(self.label.positive) | rows.drawn(seed, "keep", negatives.keep))
         return Rows((self.label.with_negatives_weighted(block, negatives.keep) for block in kept.blocks), rows.scratch)
 
     def _with_negatives(self, positives: Rows, random: np.random.Generator) -> Iterator[Block]:

@@ -1,14 +1,15 @@
 """From prepared rows to a model: fit the features, encode the rows once, and train."""
 
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 from widedeep.data.rows import Rows
 from widedeep.features.base import Ageing
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
 from widedeep.fitting.prepare import Prepared
-from widedeep.fitting.teaching import Course, Teacher
+from widedeep.fitting.sizing import check_memory
+from widedeep.fitting.teaching import Course, Teacher, job_mark
 from widedeep.model.contributions import typical_row
 from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
 from widedeep.model.evaluation import Evaluation
@@ -18,33 +19,35 @@ from widedeep.model.trained import Summary, Trained
 from widedeep.model.watching import Gaps, fingerprints_of, overlap
 from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.naming import by_name
-from widedeep.progress import Progress
 from widedeep.spec import with_paths
-from widedeep.training.feed import Shapes
-from widedeep.training.loop import Run
+from widedeep.training.checkpoints import Position
+from widedeep.training.loop import Goal, Run
 from widedeep.training.metrics import skill
 from widedeep.training.state import State
 
 
-def fit(prepared: Prepared, progress: Progress) -> Trained:
-    training, tables = prepared.spec.training, prepared.tables
-    assert training.epochs
-    train = partial(_train, prepared, Teacher(progress, Shapes()))
-    encoder, run, typical = train(prepared.train, prepared.valid, training.epochs, "Training")
-    history, valid = run.history, run.history[run.epoch - 1].get("valid")
-    valid = valid and valid | {"global_step": int(run.state.step)}
-    others = {name: rows for name, rows in prepared.events.items() if name}
-    held_out = prepared.valid if prepared.train is not prepared.rows else None
-    gaps = (
-        Gaps(encoder, (held_out or prepared.rows).sample.blocks, trained_on=not held_out).with_events(others).shares()
+def fit(prepared: Prepared, teacher: Teacher) -> Trained:
+    spec, tables, keeper = with_paths(prepared.spec, lambda _: ()), prepared.tables, teacher.keeper
+    assert spec.training.epochs
+    keeper.open(
+        lambda: job_mark(Encoder(spec, prepared.label), [prepared.rows, prepared.valid, *prepared.events.values()])
     )
-
-    rows = prepared.train
-    if training.refit and rows is not prepared.rows:
+    teacher.progress.say(f"Training on {teacher.place}")
+    refits = spec.training.refit and prepared.train is not prepared.rows
+    if not (first := keeper.notes):
+        encoder, run, typical = _train(
+            prepared, teacher, prepared.train, prepared.valid, Goal("Training", spec.training.epochs)
+        )
+        first = _findings(prepared, encoder, run)
+        if refits:
+            keeper.note(first)
+            del encoder, run
+    rows, history, valid = prepared.rows if refits else prepared.train, first["history"], first["valid"]
+    if refits:
         # Memorising ids sets in suddenly, and not at the same epoch in every run. With no rows left to
         # validate on, its sign is a training loss well below the one at which the first run was best.
-        rows, least_loss = prepared.rows, 0.97 * history[run.epoch - 1]["train_loss"]
-        encoder, run, typical = train(rows, None, run.epoch, "Refitting", least_loss)
+        goal = Goal("Refitting", first["epoch"], least_loss=0.97 * history[first["epoch"] - 1]["train_loss"])
+        encoder, run, typical = _train(prepared, teacher, rows, None, goal)
 
     fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), list(prepared.warnings)
     given = prepared.valid if prepared.train is prepared.rows else None
@@ -57,7 +60,16 @@ def fit(prepared: Prepared, progress: Progress) -> Trained:
     weights, slots = run.state.scoring_weights, named_slots(run.state, encoder)
     encoder.label = calibrated(encoder, weights, prepared.rows)
     kept = prepared.log.convention, tables, _logbook(encoder, prepared), typical
-    return tested(Trained(encoder, weights, slots, summary, gaps, fingerprints, *kept), prepared.test)
+    return tested(Trained(encoder, weights, slots, summary, first["gaps"], fingerprints, *kept), prepared.test)
+
+
+def _findings(prepared: Prepared, encoder: Encoder, run: Run) -> dict[str, Any]:
+    """All that is kept of a run that is followed by a refit."""
+    held_out = prepared.valid if prepared.train is not prepared.rows else None
+    gaps = Gaps(encoder, (held_out or prepared.rows).sample.blocks, trained_on=not held_out)
+    gaps = gaps.with_events({name: rows for name, rows in prepared.events.items() if name})
+    valid = (valid := run.history[run.epoch - 1].get("valid")) and valid | {"global_step": int(run.state.step)}
+    return {"history": run.history, "epoch": run.epoch, "valid": valid, "gaps": gaps.shares()}
 
 
 def tested(trained: Trained, rows: Rows | None) -> Trained:
@@ -67,26 +79,26 @@ def tested(trained: Trained, rows: Rows | None) -> Trained:
     return replace(trained, summary=replace(summary, test=test, warnings=summary.warnings + test["warnings"]))
 
 
-def fitted_course(prepared: Prepared, rows: Rows, valid: Rows | None) -> tuple[Encoder, Course, Rows]:
-    """Also returns the examples."""
+def fitted_course(prepared: Prepared, rows: Rows, valid: Rows | None) -> Course:
     spec = with_paths(prepared.spec, lambda _: ())  # a model holds no path
     rows = rows if spec.log.time else rows.in_folds(spec.training.seed)
     examples = prepared.sampler.examples(rows)
     encoder = Encoder(spec, prepared.label).fit(examples, {None: rows} | prepared.events)
-    return encoder, Course.of(encoder, prepared.sampler, rows, examples, valid), examples
+    return Course(encoder, prepared.sampler, rows, examples, valid)
 
 
-def fresh_state(encoder: Encoder) -> State:
-    return State.start(initial_weights(Network.of(encoder).architecture, encoder), encoder.spec)
+def beginning(encoder: Encoder) -> Position:
+    check_memory(encoder)
+    return Position.start(State.start(initial_weights(Network.of(encoder).architecture, encoder), encoder.spec))
 
 
 def _train(
-    prepared: Prepared, teacher: Teacher, rows: Rows, valid: Rows | None, epochs: int, title: str, least_loss: float = 0
+    prepared: Prepared, teacher: Teacher, rows: Rows, valid: Rows | None, goal: Goal
 ) -> tuple[Encoder, Run, Weights]:
     """Also returns the typical row."""
-    encoder, course, examples = fitted_course(prepared, rows, valid)
-    run = teacher.train(encoder, fresh_state(encoder), course, epochs, title, least_loss)
-    typical = typical_row(encoder, run.state.scoring_weights, examples.blocks)
+    encoder = (course := fitted_course(prepared, rows, valid)).encoder
+    run = teacher.train(course, teacher.keeper.resumed() or beginning(encoder), goal)
+    typical = typical_row(encoder, run.state.scoring_weights, course.examples.blocks)
     encoder.forget_rows(Ageing())
     return encoder, run, typical
 
@@ -95,7 +107,9 @@ def _logbook(encoder: Encoder, prepared: Prepared) -> Logbook:
     """Test days are left for a later warm start to learn. Days before the training days are done with."""
     history, digests = {None: prepared.rows} | prepared.events, Digests()
     for name, rows in history.items():
-        digests = digests.adding(record_of(name), stamped := Stamped.of(encoder, prepared.tables, name, rows))
+        digests = digests.adding(
+            record_of(name), stamped := Stamped.of(encoder, prepared.tables, name, rows, by_row=False)
+        )
         if name is None and encoder.clock:
             times = rows.column(encoder.clock.times)
             digests = digests.adding(LEARNED, stamped, times <= prepared.rows.column(encoder.clock.times).max())

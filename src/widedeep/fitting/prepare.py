@@ -16,6 +16,7 @@ from widedeep.fitting.examples import Sampler
 from widedeep.fitting.history import add_cycles, add_history, history_warnings, windows_for
 from widedeep.fitting.loading import Loader, without_unread_columns
 from widedeep.fitting.schedule import held_out_share, with_schedule
+from widedeep.fitting.sizing import check_memory
 from widedeep.fitting.splits import hold_out, split_log
 from widedeep.fitting.survey import Inputs, Survey, survey, with_types
 from widedeep.spec import Cross, Spec, Tally, build_spec
@@ -48,7 +49,8 @@ def prepare(spec: Spec, inputs: Inputs) -> Prepared:
     search = None if spec.features else spec.search
     seen = survey(spec, inputs)
     spec, proposal = with_features(seen, inputs)
-    loader = Loader(spec, inputs, [Encoder(spec, Label.unfitted(spec))])
+    check_memory(unfitted := Encoder(spec, Label.unfitted(spec)))
+    loader = Loader(spec, inputs, [unfitted])
     log = loader.log(seen.files)
     log = log if inputs.withheld is None else log.where(~inputs.withheld)
     loader.usual = log.convention

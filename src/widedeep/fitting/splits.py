@@ -53,7 +53,7 @@ def hold_out(spec: Spec, rows: Rows, label: Label, share: float) -> tuple[Rows, 
         if (fit := (later >= share / 4) & (later <= max(share, 0.8))).any():
             held = times > moments[:-1][fit][np.abs(np.log(later[fit] / share)).argmin()]
     if not held.any():
-        held = rows.draws(spec.training.seed, "split") < share
+        held = rows.drawn(spec.training.seed, "split", share)
     if held.all() or not held.any():
         raise InputError(f"training.validation = {share} of {len(rows)} rows leaves a side empty. Change it, or use 0.")
     return rows.where(~held), rows.where(held)

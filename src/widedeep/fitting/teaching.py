@@ -1,95 +1,122 @@
 """Between fitted features and the loop: rows are encoded once, and any number of runs can then learn them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, TypeVar
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from widedeep.data.blocks import Block
 from widedeep.data.encoded import Encoded
 from widedeep.data.rows import Rows
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.examples import Sampler, class_emphasis
 from widedeep.model.results import evaluate_logits
+from widedeep.model.watching import row_hashes
 from widedeep.network.architecture import Network, Weights
 from widedeep.network.inference import Loaded, compute_logits
 from widedeep.progress import Progress
+from widedeep.training.checkpoints import Keeper, Position
 from widedeep.training.feed import Feed, Lesson, Shapes
-from widedeep.training.loop import Run, run_epochs
+from widedeep.training.loop import Goal, Run, Validation, run_epochs
 from widedeep.training.metrics import Metrics
-from widedeep.training.state import State
-
-
-class Exam(NamedTuple):
-    """Validation rows."""
-
-    encoded: Encoded
-    offsets: np.ndarray
-    values: np.ndarray
-    weights: np.ndarray
-
-
-Taken = TypeVar("Taken", Lesson, Exam)
+from widedeep.training.team import Team, device_name
 
 
 @dataclass(frozen=True)
 class Course:
-    lesson: Lesson
-    redraw: Callable[[int], Lesson] | None
-    """Gives an epoch's lesson, where negatives are sampled."""
-    exam: Exam | None
+    """It is encoded on first use, so a worker can be sent its share before that."""
 
-    @classmethod
-    def of(cls, encoder: Encoder, sampler: Sampler, rows: Rows, examples: Rows, valid: Rows | None) -> "Course":
-        """`examples` are the sampler's first draw from `rows`."""
-        is_sampled, label, exam = encoder.spec.negatives.sampled, encoder.label, None
-        if valid:
-            valid = sampler.examples(valid, 0) if is_sampled else valid
-            columns = map(valid.column, (sampler.offsets, label.values, label.weights))
-            exam = Exam(encoder.encode(valid.blocks, rows.scratch), *columns)
-        lesson = partial(_lesson, encoder, sampler)
-        return cls(
-            lesson(examples), (lambda epoch: lesson(sampler.examples(rows, epoch))) if is_sampled else None, exam
+    encoder: Encoder
+    sampler: Sampler
+    rows: Rows
+    examples: Rows
+    """The sampler's first draw from `rows`."""
+    valid: Rows | None
+    mean_weight: float | None = None
+    """Of all the examples, if these are only a share."""
+
+    @cached_property
+    def lesson(self) -> Lesson:
+        return self.lesson_of(self.examples)
+
+    @cached_property
+    def exam(self) -> tuple[Encoded, np.ndarray, np.ndarray, np.ndarray] | None:
+        """The validation rows, their offsets, their labels and their weights."""
+        if not (valid := self.valid):
+            return None
+        valid, label = self.sampler.examples(valid, 0) if self.is_sampled else valid, self.encoder.label
+        encoded = self.encoder.encode(valid.blocks, self.rows.scratch)
+        return encoded, valid.column(self.sampler.offsets), valid.column(label.values), valid.column(label.weights)
+
+    @property
+    def is_sampled(self) -> bool:
+        return bool(self.encoder.spec.negatives.sampled)
+
+    def lesson_of(self, examples: Rows) -> Lesson:
+        label, mean = self.encoder.label, self.mean_weight or self.mean_weight_of(examples)
+        reads = lambda b: label.targets(label.values(b)), lambda b: self._weights(b) / mean, self.sampler.offsets
+        return Lesson(self.encoder.encode(examples.blocks, examples.scratch), *map(examples.kept_column, reads))
+
+    def mean_weight_of(self, examples: Rows) -> float:
+        return float(sum(self._weights(block).sum() for block in examples.blocks)) / len(examples) or 1
+
+    def _weights(self, block: Block) -> np.ndarray:
+        label = self.encoder.label
+        return label.weights(block) * (
+            class_emphasis(self.encoder.spec, label)[label.values(block)] if label.classes else 1
         )
-
-    def with_tables(self, names: dict[str, str]) -> "Course":
-        """The same ids, into tables of other names."""
-
-        def renamed(rows: Taken) -> Taken:
-            return rows._replace(encoded=rows.encoded.with_tables(names))
-
-        redraw = self.redraw
-        return Course(
-            renamed(self.lesson), redraw and (lambda epoch: renamed(redraw(epoch))), self.exam and renamed(self.exam)
-        )
-
-
-def _lesson(encoder: Encoder, sampler: Sampler, rows: Rows) -> Lesson:
-    label = encoder.label
-    values, weights = rows.column(label.values), rows.column(label.weights)
-    weights = weights * class_emphasis(encoder.spec, label)[values] if label.classes else weights
-    columns = label.targets(values), weights / (weights.mean() or 1), rows.column(sampler.offsets)
-    return Lesson(encoder.encode(rows.blocks, rows.scratch), *columns)
 
 
 @dataclass(frozen=True)
 class Teacher:
     progress: Progress
-    shapes: Shapes
+    shapes: Shapes = field(default_factory=Shapes)
+    keeper: Keeper = field(default_factory=Keeper)
+    team: Team = field(default_factory=Team)
 
-    def train(
-        self, encoder: Encoder, state: State, course: Course, epochs: int, title: str, least_loss: float = 0
-    ) -> Run:
-        spec, label, network, exam = encoder.spec, encoder.label, Network.of(encoder), course.exam
+    @property
+    def place(self) -> str:
+        return device_name()
+
+    def train(self, course: Course, at: Position, goal: Goal, encoder: Encoder | None = None) -> Run:
+        """`encoder` is one `under` another spec than the course's."""
+        encoder = encoder or course.encoder
+        spec, label, network = encoder.spec, encoder.label, Network.of(encoder)
         assert spec.training.batch_size
-        feed = Feed(course.lesson, network.architecture.tables, spec.training.batch_size, course.redraw, self.shapes)
+        names = {a.name: b.name for a, b in zip(course.encoder.layout.tables, encoder.layout.tables, strict=True)}
 
-        def validate(weights: Weights) -> Metrics:
-            assert exam
-            logits = compute_logits(Loaded.of(network, weights), exam.encoded) + exam.offsets[:, None]
-            return evaluate_logits(label, logits, exam.values, exam.weights)
+        def renamed(lesson: Lesson) -> Lesson:
+            return lesson._replace(encoded=lesson.encoded.with_tables(names))
 
-        self.progress.start(title, epochs, feed.steps)
+        def redraw(epoch: int) -> Lesson:
+            return renamed(
+                course.lesson_of(course.sampler.examples(course.rows, epoch * self.team.size + self.team.rank))
+            )
+
+        def metrics(weights: Weights, encoded: Encoded) -> Metrics:
+            assert course.exam
+            _, offsets, *answers = course.exam
+            return evaluate_logits(
+                label, compute_logits(Loaded.of(network, weights), encoded) + offsets[:, None], *answers
+            )
+
+        tables, batch_size = network.architecture.tables, spec.training.batch_size
+        feed = Feed(
+            renamed(course.lesson), tables, batch_size, redraw if course.is_sampled else None, self.shapes, self.team
+        )
+        validation = Validation(course.exam[0].with_tables(names), metrics) if course.exam else None
         stressed = network.emphasising(class_emphasis(spec, label))
-        return run_epochs(stressed, spec, state, feed, epochs, exam and validate, self.progress, least_loss)
+        with self.keeper.listening():
+            return run_epochs(stressed, spec, at, feed, goal, validation, self.progress, self.keeper)
+
+
+def job_mark(encoder: Encoder, data: Iterable[Rows | None], weights: Iterable[np.ndarray] = ()) -> str:
+    """A digest of the spec, of all that is read of these rows, and of the `weights` that training starts from."""
+    digest, readings = hashlib.sha256(encoder.spec.model_dump_json().encode()), dict.fromkeys(encoder.all_readings)
+    for block in (block for rows in data if rows for block in rows.blocks):
+        digest.update(row_hashes(block, [reading for reading in readings if reading in block], encoder.label).data)
+    for array in weights:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

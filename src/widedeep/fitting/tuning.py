@@ -17,15 +17,14 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
 from widedeep.errors import DivergedError, InputError
-from widedeep.fitting.fit import fitted_course, fresh_state
+from widedeep.fitting.fit import beginning, fitted_course
 from widedeep.fitting.prepare import Prepared
 from widedeep.fitting.space import DROPOUT, Space
-from widedeep.fitting.teaching import Teacher
-from widedeep.model.watching import fingerprints_of
-from widedeep.pretrained.cache import short_hash
+from widedeep.fitting.teaching import Teacher, job_mark
 from widedeep.progress import Progress
 from widedeep.spec import Spec
 from widedeep.training.feed import Shapes
+from widedeep.training.loop import Goal
 
 FINISHED = TrialState.COMPLETE, TrialState.PRUNED
 
@@ -47,14 +46,12 @@ class Tuner:
         if not prepared.valid:
             raise InputError("Tuning needs rows to judge on. Pass --valid, or --set training.validation=0.2.")
         self._progress, self._shapes = progress, defaultdict[Any, Shapes](Shapes)
-        self._encoder, self._course, _ = fitted_course(prepared, prepared.train, prepared.valid)
+        self._course = fitted_course(prepared, prepared.train, prepared.valid)
+        self._encoder = self._course.encoder
         has_embeddings = any(table.name.startswith("embeddings/") for table in self._encoder.layout.tables)
         self._space, self._full = Space(prepared.spec, held, has_embeddings), prepared.spec
         if not self._space.start:
             raise InputError("--set holds every option that could be tuned. Leave some out.")
-        rows = [
-            fingerprints_of(self._encoder, prepared.tables, each).tobytes() for each in (prepared.train, prepared.valid)
-        ]
         storage = None
         if journal:  # it may hold studies of other data or settings, which are left alone
             journal.parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +61,7 @@ class Tuner:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
             storage=storage,
-            study_name=short_hash(repr(rows), self._encoder.spec.model_dump_json(), *self._space.start),
+            study_name=" ".join([job_mark(self._encoder, [prepared.train, prepared.valid]), *self._space.start]),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
             load_if_exists=True,
         )
@@ -118,12 +115,8 @@ class Tuner:
 
     def _loss(self, spec: Spec, trial: optuna.Trial) -> float:
         encoder = self._encoder.under(spec)
-        names = {
-            old.name: new.name for old, new in zip(self._encoder.layout.tables, encoder.layout.tables, strict=True)
-        }
-        shapes = self._shapes[spec.training.batch_size]
-        teacher, state = Teacher(_Pruning(trial, self._progress), shapes), fresh_state(encoder)
-        run = teacher.train(encoder, state, self._course.with_tables(names), spec.training.epochs or 1, "Tuning")
+        teacher = Teacher(_Pruning(trial, self._progress), self._shapes[spec.training.batch_size])
+        run = teacher.train(self._course, beginning(encoder), Goal("Tuning", spec.training.epochs or 1), encoder)
         return run.history[run.epoch - 1]["valid"]["average_loss"]
 
     def _record(self, trial: FrozenTrial) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from widedeep.fitting.calibration import calibrated
 from widedeep.fitting.delivery import Delivery, logbook_after
 from widedeep.fitting.examples import Sampler
 from widedeep.fitting.fit import named_slots, tested
-from widedeep.fitting.teaching import Course, Teacher
+from widedeep.fitting.sizing import check_memory
+from widedeep.fitting.teaching import Course, Teacher, job_mark
 from widedeep.model.contributions import typical_row
 from widedeep.model.digests import LEARNED
 from widedeep.model.remapping import Remapping
@@ -22,8 +23,9 @@ from widedeep.model.trained import Trained
 from widedeep.model.watching import Gaps, fingerprints_of, sketch
 from widedeep.network.architecture import Network, initial_weights, optimizer_group
 from widedeep.network.naming import by_name
-from widedeep.progress import Progress
 from widedeep.spec import Ftrl, Optimizer, with_paths
+from widedeep.training.checkpoints import Position
+from widedeep.training.loop import Goal
 from widedeep.training.state import State, optimizers_of
 
 
@@ -31,7 +33,7 @@ def warm_start(
     parent: Trained,
     delivery: Delivery,
     rows: Rows,
-    progress: Progress,
+    teacher: Teacher,
     continuing: bool = False,
     valid: Rows | None = None,
 ) -> Trained:
@@ -58,16 +60,18 @@ def warm_start(
         known = examples or delivery.log.in_folds(spec.training.seed)
         encoder.fit(known, delivery.events if encoder.clock else {None: rows or known}, added)
 
+    check_memory(encoder)
     remapping = Remapping(old, encoder, kept)
     state, reset = _carried_state(parent, encoder, remapping)
     report = _report(old, encoder, remapping, kept, reset) | {"known_rows": int(np.sum(~delivery.unlearned))}
     if not continuing:
-        progress.say(describe_warm_start(report, len(rows)))
+        teacher.progress.say(f"{describe_warm_start(report, len(rows))}\nTraining on {teacher.place}")
     summary = replace(parent.summary, rows=len(rows), epochs=0, history=[], valid=None, test=None, warm_start=report)
     gaps, fingerprints, typical = parent.gaps, parent.fingerprints, parent.typical
     if examples:
-        course = Course.of(encoder, sampler, rows, examples, valid)
-        run = Teacher(progress, delivery.shapes).train(encoder, state, course, spec.warm_start.epochs, "Learning")
+        teacher.keeper.open(lambda: job_mark(encoder, [rows, valid, *others.values()], parent.weights.values()))
+        at, goal = teacher.keeper.resumed() or Position.start(state), Goal("Learning", spec.warm_start.epochs)
+        run = teacher.train(Course(encoder, sampler, rows, examples, valid), at, goal)
         state, record = run.state, run.history[run.epoch - 1]
         summary = replace(
             summary, epochs=run.epoch, global_step=int(state.step), history=run.history, valid=record.get("valid")

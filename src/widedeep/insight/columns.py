@@ -64,7 +64,8 @@ def _treatment(feature: Feature) -> str:
         case Keyed():
             noun = "term" if isinstance(feature, Text) else "hash bucket" if options.hash_buckets else "value"
             deep = {"embedding": f", embedded in {feature.owner.options.dimension}", "indicator": ", one-hot"}
-            return f"{'list of ' * feature.listed}{feature.size:,} {noun}{'s' * (feature.size != 1)}{deep.get(options.deep, '')}"
+            noun += "s" * (feature.size != 1)
+            return f"{'list of ' * feature.listed}{feature.size:,} {noun}{deep.get(options.deep, '')}"
         case Tally():
             return "tallied" + f" in {options.events}" * bool(options.events)
         case Recent():

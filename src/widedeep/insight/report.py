@@ -14,7 +14,7 @@ from widedeep.data.publishing import publishing
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.features.category import Category
-from widedeep.features.keyed import count_keys
+from widedeep.features.counting import count_keys
 from widedeep.features.numeric import Numeric
 from widedeep.insight.columns import drift, treatments
 from widedeep.insight.comparing import Scored
@@ -58,7 +58,7 @@ def write_report(
     groups = mix(0, rows.keys(spec.log.user) if spec.log.user else np.arange(total)) % np.uint64(GROUPS)
     result = {"headline": _with_intervals(metrics, HEADLINE[kind], measure, groups), "warnings": warnings}
 
-    some, importance = rows.where(rows.draws(0, "explain") * total < EXPLAINED_ROWS), Importance()
+    some, importance = rows.where(rows.drawn(0, "explain", EXPLAINED_ROWS / total)), Importance()
     importance.add(scorer.contributions.of(scorer.encoder.encode(some.blocks)))
     explained, model = importance.result(scorer.contributions), learned(scorer, RULES)
     slices = {each.by or "": _asked_slices(each, rows, measure) for each in slicers}

@@ -14,6 +14,7 @@ from widedeep.fitting.delivery import Delivery, receive, remembering
 from widedeep.fitting.fit import fit
 from widedeep.fitting.prepare import Prepared
 from widedeep.fitting.survey import Inputs
+from widedeep.fitting.teaching import Teacher
 from widedeep.fitting.warm import warm_start
 from widedeep.insight.comparing import Scored, rejoined, share_trained_on
 from widedeep.lifecycle.dry_run import dry_run
@@ -30,7 +31,6 @@ from widedeep.lifecycle.registry import Record, Registry
 from widedeep.model import store
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Trained
-from widedeep.progress import Progress
 from widedeep.spec import Spec, SpecLike, build_spec, with_paths
 from widedeep.spec.inheriting import inherited_spec
 from widedeep.training.metrics import compute_metrics
@@ -49,7 +49,7 @@ class Refresh:
     from_scratch: bool
     force: bool
     prepare: Callable[[Spec, Inputs], Prepared]
-    progress: Progress
+    teacher: Teacher
 
     def run(self) -> Record:
         """What happened: its `status` is `live`, `refused` or `unchanged`."""
@@ -88,7 +88,7 @@ class Refresh:
 
     def _first(self) -> Record:
         prepared = self.prepare(build_spec(self.spec, self.overrides), self.inputs)
-        trained, verdict = fit(prepared, self.progress), Verdict()
+        trained, verdict = fit(prepared, self.teacher), Verdict()
         summary, is_ready = trained.summary, bool(self._dry_run("final", trained, prepared.rows, verdict))
         record = {"kind": "from scratch", "rows": summary.rows, "metrics": summary.test or summary.valid}
         return self._decide(is_ready, record, verdict, summary.warnings)
@@ -119,7 +119,7 @@ class Refresh:
             candidate, delivery = self._from_scratch(delivery, newest)
             judged = delivery.valid or delivery.log.where(newest)
         else:
-            candidate, delivery = warm_start(live, delivery, earlier, self.progress), delivery.once_remembered()
+            candidate, delivery = warm_start(live, delivery, earlier, self.teacher), delivery.once_remembered()
             record["warm_start"] = candidate.summary.warm_start
         if skill is not None:
             candidate = replace(candidate, summary=replace(candidate.summary, skill=skill))
@@ -136,7 +136,7 @@ class Refresh:
             return False
         if not newest.any():
             return True
-        final = warm_start(candidate, delivery, judged, self.progress, continuing=True)
+        final = warm_start(candidate, delivery, judged, self.teacher, continuing=True)
         return self._dry_run("final", final, judged, verdict) is not None
 
     def _from_scratch(self, delivery: Delivery, newest: np.ndarray) -> tuple[Trained, Delivery]:
@@ -144,7 +144,7 @@ class Refresh:
         spec = delivery.spec if self.spec is None else build_spec(self.spec, self.overrides)
         unsplit = build_spec(spec, {"split.test_days": None, "split.latest": None, "data.valid": ()})
         candidate = fit(
-            self.prepare(unsplit, replace(self.inputs, valid=None, withheld=newest | delivery.repeated)), self.progress
+            self.prepare(unsplit, replace(self.inputs, valid=None, withheld=newest | delivery.repeated)), self.teacher
         )
         data = build_spec(candidate.encoder.spec, {"data.train": spec.data.train, "data.valid": spec.data.valid})
         delivery = receive(candidate, data, replace(self.inputs, tables={}, events={}))
@@ -180,13 +180,15 @@ def _parts(rows: Rows, clock: Clock) -> dict[str, Rows]:
     if not rows:
         return {}
     days = clock.days(rows.column(clock.times)) if clock else np.zeros(len(rows), int)
-    files, draws = rows.column(lambda block: np.full(block.rows, block.file)), rows.draws(0, "check")
+    files = rows.column(lambda block: np.full(block.rows, block.file))
     _, firsts, codes, sizes = np.unique(mix(files, days), return_index=True, return_inverse=True, return_counts=True)
     most, parts = max(2000, MOST_CHECKED // len(sizes)), {"the smaller files and days": (sizes < LEAST_CHECKED)[codes]}
     for code in np.flatnonzero(sizes >= LEAST_CHECKED):
         name = f"file {files[firsts[code]] + 1} of DATA" + f", on {day_name(days[firsts[code]])}" * bool(clock)
         parts[name] = codes == code
-    return {name: rows.where(mask & (draws * mask.sum() < most)) for name, mask in parts.items() if mask.any()}
+    return {
+        name: rows.where(mask & rows.drawn(0, "check", most / mask.sum())) for name, mask in parts.items() if mask.any()
+    }
 
 
 def _newest(live: Trained, delivery: Delivery) -> np.ndarray:

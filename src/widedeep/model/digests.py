@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widedeep.data.blocks import Block
 from widedeep.data.hashing import group, mix
 from widedeep.data.rows import Rows
 from widedeep.data.tables import SideTables
@@ -33,13 +34,18 @@ class Stamped(NamedTuple):
     is_timed: bool
 
     @classmethod
-    def of(cls, encoder: Encoder, tables: SideTables, events: str | None, rows: Rows) -> "Stamped":
-        """The rows of an event table, or of the log."""
+    def of(cls, encoder: Encoder, tables: SideTables, events: str | None, rows: Rows, by_row: bool = True) -> "Stamped":
+        """The rows of an event table, or of the log. With no time, and not `by_row`, one stands for each block."""
         if not rows:
             return cls(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool), False)
         readings = tables.own(encoder.delivered_readings(events))
-        hashes = in_parallel(lambda block: row_hashes(block, readings, encoder.label), rows.blocks, len(rows))
-        files = rows.column(lambda block: np.full(block.rows, block.file, np.int32))
+
+        def hashed(block: Block) -> np.ndarray:
+            hashes = row_hashes(block, readings, encoder.label)
+            return hashes if encoder.clock or by_row else hashes.sum(keepdims=True)
+
+        hashes = in_parallel(hashed, rows.blocks, len(rows))
+        files = np.repeat(np.array([block.file for block in rows.blocks], np.int32), list(map(len, hashes)))
         digests = np.zeros(files.max() + 1, np.uint64)
         np.add.at(digests, [block.file for block in rows.blocks], np.array([each.sum() for each in hashes]))
         repeated = ~np.isin(np.arange(len(digests)), np.unique(digests, return_index=True)[1])[files]

@@ -69,14 +69,16 @@ class Evaluation:
 
     def measure(self, blocks: Iterable[Block], warnings: list[str]) -> tuple[Measure, int]:
         """Scores the rows. Also returns how many there are."""
-        scorer, watch, fingerprints, total = self.scorer, Watch(self.scorer), [], 0
+        scorer, watch, fingerprints, total = self.scorer, Watch(self.scorer), sketch([]), 0
 
         def watched() -> Iterable[Block]:
-            nonlocal total
+            nonlocal fingerprints, total
             for block in blocks:
                 if block.rows:
                     watch.add(block)
-                    fingerprints.append(sketch([row_fingerprints(scorer.encoder, scorer.trained.tables, block)]))
+                    fingerprints = sketch(
+                        [fingerprints, row_fingerprints(scorer.encoder, scorer.trained.tables, block)]
+                    )
                     total += block.rows
                     yield block
             if not total:
@@ -87,7 +89,7 @@ class Evaluation:
         else:
             measure = self._as_logged(watched())
         warnings += watch.warnings()
-        if seen := overlap(scorer.trained.fingerprints, sketch(fingerprints)):
+        if seen := overlap(scorer.trained.fingerprints, fingerprints):
             warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
         return measure, total
 

@@ -130,7 +130,10 @@ def row_fingerprints(encoder: Encoder, tables: SideTables, block: Block) -> np.n
 
 
 def fingerprints_of(encoder: Encoder, tables: SideTables, rows: Rows) -> np.ndarray:
-    return sketch(in_parallel(partial(row_fingerprints, encoder, tables), rows.blocks, len(rows)))
+    hashed, blocks = partial(row_fingerprints, encoder, tables), rows.blocks
+    return sketch(
+        each for k in range(0, len(blocks), 16) for each in in_parallel(hashed, blocks[k : k + 16], len(rows))
+    )
 
 
 def row_hashes(block: Block, readings: Iterable[Reading], label: Label) -> np.ndarray:
@@ -151,6 +154,7 @@ def sketch(fingerprints: Iterable[np.ndarray]) -> np.ndarray:
     """The smallest fingerprints, sorted: an even sample of the rows, and one that any other rows can be checked on."""
     kept = np.zeros(0, np.uint64)
     for more in fingerprints:
+        more = more[more < kept[-1]] if len(kept) == KEPT_FINGERPRINTS else more
         kept = np.sort(np.concatenate([kept, more]))[:KEPT_FINGERPRINTS]
     return kept
 

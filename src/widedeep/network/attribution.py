@@ -18,7 +18,7 @@ from widedeep.features.base import Fused
 from widedeep.features.layout import WIDE, Layout
 from widedeep.network.architecture import Weights
 from widedeep.network.forward import Inputs, Stem, gather, head, stem
-from widedeep.network.inference import Loaded, only, padded_batches
+from widedeep.network.inference import Loaded, in_float32, only, padded_batches
 
 PATH_STEPS = 24
 
@@ -88,6 +88,7 @@ def _slots(network: Loaded, batch: Batch) -> Array:
 
 
 @jax.jit
+@in_float32
 def _isolate(network: Loaded, typical: Array, owners: Array, features: Array, batch: Batch) -> Array:
     inputs = gather(*network, only(batch))
     slots = jnp.vstack([typical, jnp.where(owners == features[:, None], _flat(inputs), typical)])
@@ -96,6 +97,7 @@ def _isolate(network: Loaded, typical: Array, owners: Array, features: Array, ba
 
 
 @partial(jax.jit, static_argnums=0)
+@in_float32
 def _attribute(features: int, network: Loaded, typical: Array, owners: Array, batch: Batch) -> Array:
     inputs = gather(*network, only(batch))
     end, pull_back = jax.vjp(partial(_stem_of, network, inputs), slots := _flat(inputs))

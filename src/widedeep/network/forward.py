@@ -21,6 +21,8 @@ class Training(NamedTuple):
 
     present: Array  # [batch, 1], 0 for the rows that pad it
     dropout: Callable[[Array, int], Array]
+    summed: Callable[[Array], Array]
+    """Over all who have a part of the batch."""
 
 
 class Pass(NamedTuple):
@@ -109,7 +111,7 @@ def head(
         for k in range(len(architecture.sizes) - 2):
             hidden = activate(x, k)
             if architecture.batch_norm:
-                statistics |= _moments(hidden, training.present, f"layers/{k}") if training else {}
+                statistics |= _moments(hidden, training, f"layers/{k}") if training else {}
                 hidden = _normalise(hidden, weights | statistics, f"layers/{k}")
             x = hidden @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
         logits += x
@@ -139,9 +141,11 @@ def _expand(expansion: Expansion, values: ArrayLike) -> Array:
     return jnp.where(expansion.one_hot, past == 0, past.clip(expansion.low, expansion.high))
 
 
-def _moments(x: Array, present: Array, layer: str) -> Weights:
-    mean = (x * present).sum(axis=0) / present.sum()
-    return {f"{layer}/mean": mean, f"{layer}/variance": ((x - mean) ** 2 * present).sum(axis=0) / present.sum()}
+def _moments(x: Array, training: Training, layer: str) -> Weights:
+    rows = training.summed(training.present.sum())
+    mean = training.summed((x * training.present).sum(axis=0)) / rows
+    variance = training.summed(((x - mean) ** 2 * training.present).sum(axis=0)) / rows
+    return {f"{layer}/mean": mean, f"{layer}/variance": variance}
 
 
 def _normalise(x: Array, weights: Weights, layer: str) -> Array:

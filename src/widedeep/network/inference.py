@@ -1,8 +1,8 @@
 """Logits for encoded rows. Validation, evaluation, prediction and ranking all come through here."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, wraps
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -110,20 +110,34 @@ def padded_batches(encoded: Encoded) -> Iterator[tuple[np.ndarray, Batch]]:
         yield rows, batch
 
 
+def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A GPU trains with shorter products, but must give the scores that a CPU does."""
+
+    @wraps(function)
+    def exact(*arguments: Any) -> Any:
+        with jax.default_matmul_precision("float32"):
+            return function(*arguments)
+
+    return exact
+
+
 only = partial(jax.tree.map, lambda stacked: stacked[0])
 
 
 @jax.jit
+@in_float32
 def _logits(network: Loaded, batch: Batch) -> Array:
     return forward(*network, only(batch)).logits
 
 
 @jax.jit
+@in_float32
 def _stem(part: Loaded, batch: Batch) -> Stem:
     return stem(*part, gather(*part, only(batch)))
 
 
 @jax.jit
+@in_float32
 def _completed(network: Loaded, part: Loaded, batch: Batch, stems: list[tuple[Stem, Array]]) -> Array:
     total = _stem(part, batch)
     for each, positions in stems:

@@ -12,6 +12,8 @@ DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour", "age"]
 OF_FOLDER, OF_FUNCTION = "folder:", "function:"
 """How the revision of an encoder begins, if it isn't from a hub."""
 
+MAX_KEYS = 2_000_000
+
 
 class Feature(Options):
     @property
@@ -99,6 +101,8 @@ class Keyed(Discrete):
     """Hash the values into this many ids, as TensorFlow does, and keep no vocabulary."""
     min_count: Count = 2
     """A learned vocabulary leaves out values seen fewer times. They share one embedding with unseen values."""
+    max_keys: Count = MAX_KEYS
+    """The most values that a learned vocabulary keeps. They are the commonest."""
 
 
 class Number(OfNumbers):
@@ -181,6 +185,8 @@ class Tally(OfEvents, OfFeatures):
     """Names of features or, where no feature has the name, of columns."""
     smoothing: Positive = 5.0
     """A value's mean label is pulled towards the overall mean as if by this many more rows."""
+    max_keys: Count = MAX_KEYS
+    """The most values that are tallied. They are the commonest."""
     actions: Names = ()
     """Columns or SQL expressions whose sums and rates are kept too. An empty cell counts as 0."""
     windows: Windows | None = None

@@ -3,30 +3,22 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from widedeep.data.encoded import SMALL_BATCH, Batch, Encoded, Lookups, round_up
+from widedeep.data.encoded import SMALL_BATCH, Encoded, Lookups, round_up
 from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
+from widedeep.training.examples import Examples
+from widedeep.training.shuffling import Shuffle
+from widedeep.training.team import Team, on_cpu
 
 STEPS_A_CALL = 128
 ROWS_A_CALL = 1 << 16
 VALUES_A_CALL = 1 << 24
 SCRATCH_ROWS = 1 << 16
-
-
-class Examples(NamedTuple):
-    """One step's input, or several steps' stacked."""
-
-    batch: Batch
-    """Its ids are positions in `touched`, so that differentiation sums the gradients of a repeated id."""
-    touched: dict[str, Any]  # for each table, the distinct ids, padded with 0
-    targets: Any
-    weights: Any
-    offsets: Any
-    present: Any
 
 
 class Lesson(NamedTuple):
@@ -44,11 +36,21 @@ class Shapes:
     """Sizes that only grow, with room to spare, since each change is a new compile. A job's runs share them."""
 
     stacked: int = 1
+    rows: int = 0
+    """Of one worker's part of a batch."""
     items: dict[str, int] = field(default_factory=dict)
     touched: dict[str, int] = field(default_factory=dict)
 
 
+class Stack(NamedTuple):
+    examples: Examples
+    masses: np.ndarray
+    """The weight of each step's rows. `examples` has more steps, as padding."""
+
+
 class Feed:
+    """A team's batches are those of one process, with the rows dealt out in turn: row 0 is the first member's."""
+
     def __init__(
         self,
         lesson: Lesson,
@@ -56,55 +58,66 @@ class Feed:
         batch_size: int,
         redraw: Callable[[int], Lesson] | None = None,
         shapes: Shapes | None = None,
+        team: Team | None = None,
     ) -> None:
         """`redraw` gives as many other rows for each epoch after the first."""
-        self._tables, self._redraw, encoded = tables, redraw, lesson.encoded
-        self._take(lesson)
-        self._batch_size = min(batch_size, round_up(encoded.rows, 32))
-        self.steps = -(-encoded.rows // batch_size)
+        self._lesson, self._tables, self._redraw = lesson, tables, redraw
+        self.team = team = team or Team()
+        counts, row_sizes = team.gathered([lesson.encoded.rows, lesson.encoded.row_size]).astype(np.int64).T
+        rows = int(((counts - 1) * team.size + np.arange(team.size)).max()) + 1
+        self._shuffle, self._batch_size = Shuffle(rows, batch_size), min(batch_size, round_up(rows, 32))
+        self.steps = self._shuffle.steps
         self._shapes = shapes = shapes or Shapes()
         needed = STEPS_A_CALL if batch_size <= SMALL_BATCH else max(shapes.stacked, round_up(self.steps, 32))
-        most_rows = min(ROWS_A_CALL, VALUES_A_CALL // encoded.row_size)
+        most_rows = min(ROWS_A_CALL, VALUES_A_CALL // int(row_sizes.max())) * team.size
         self._stacked = shapes.stacked = max(1, min(STEPS_A_CALL, needed, most_rows // self._batch_size))
         # Small tables are renumbered several steps at a time, each step in its own stretch of `_positions`.
         self._together = {table.name: max(1, min(self._stacked, SCRATCH_ROWS // table.rows)) for table in tables}
         self._positions = {table.name: np.zeros(table.rows * self._together[table.name], np.int32) for table in tables}
         shapes.items = {table.name: shapes.items.get(table.name, 256) for table in tables if table.lists}
 
-    def _take(self, lesson: Lesson) -> None:
-        self._encoded = lesson.encoded
-        self._columns = [np.append(column, 0).astype(np.float32) for column in lesson[1:]]
+    def epochs(self, seed: int, numbers: range, skipped: int = 0) -> Iterator[Iterator[Stack]]:
+        """`epoch` for each number, from a thread that keeps one stack ahead, also across the end of an epoch."""
+        starts = [(number, skipped * (number == numbers.start)) for number in numbers]
+        stacks = ahead(stack for start in starts for stack in self.epoch(seed, *start))
+        if not on_cpu() and self.team.size == 1:  # another thread copies each to the device while the last one trains
+            stacks = ahead(stack._replace(examples=jax.device_put(stack.examples)) for stack in stacks)
+        return (islice(stacks, -(-(self.steps - first) // self._stacked)) for _, first in starts)
 
-    def epochs(self, seed: int, count: int) -> Iterator[Iterator[tuple[Examples, int]]]:
-        """`epoch` for 1 to `count`, from a thread that keeps one stack ahead, also across the end of an epoch."""
-        stacks = ahead(stack for number in range(1, count + 1) for stack in self.epoch(seed, number))
-        return (islice(stacks, -(-self.steps // self._stacked)) for _ in range(count))
-
-    def epoch(self, seed: int, number: int) -> Iterator[tuple[Examples, int]]:
-        """Every row once, as stacks of steps with their counts.
-
-        Rows are dealt out evenly, so no step is left with a few rows whose noise would get a full-sized update.
-        """
+    def epoch(self, seed: int, number: int, skipped: int = 0) -> Iterator[Stack]:
+        """Every row once, but for those of the first `skipped` steps."""
         if self._redraw and number > 1:
-            self._take(self._redraw(number))
-        rows = self._encoded.rows
-        order = np.full(self.steps * self._batch_size, rows)
-        order[:rows] = np.random.default_rng([seed, 1, number]).permutation(rows)
-        batches = order.reshape(self._batch_size, self.steps).T
-        for start in range(0, self.steps, self._stacked):
-            yield self.stack(batches[start : start + self._stacked])
+            self._lesson = self._redraw(number)
+        batches = islice(self._shuffle.batches(seed, number, self._batch_size), skipped, None)
+        while some := list(islice(batches, self._stacked)):
+            yield self.stack(np.array(some))
 
-    def stack(self, batches: np.ndarray) -> tuple[Examples, int]:
-        """The steps with these rows [steps, batch]. The row number `encoded.rows` is padding."""
-        count, padding = len(batches), self._encoded.rows
-        rows = np.full((self._stacked, batches.shape[1]), padding)
+    def stack(self, batches: np.ndarray) -> Stack:
+        """The steps with these rows [steps, batch]. A row number past the last is padding."""
+        (encoded, *columns), count, places = self._lesson, len(batches), None
+        rows = np.full((self._stacked, batches.shape[1]), self._shuffle.rows)
         rows[:count] = batches
-        batch = self._encoded.batches(rows, self._shapes.items)
+        if self.team.size > 1:
+            rows, places = self._own(rows)
+        batch = encoded.batches(rows, self._shapes.items)
         self._shapes.items = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
-        touched = {table.name: self._renumber(table, batch.lookups[table.name], count) for table in self._tables}
-        present = (rows < padding)[..., None].astype(np.float32)
-        targets, weights, offsets = (column[rows] for column in self._columns)
-        return Examples(batch, touched, targets, weights, offsets, present), count
+        tables = self._tables if on_cpu() else ()
+        touched = {table.name: self._renumber(table, batch.lookups[table.name], count) for table in tables}
+        present = (rows < encoded.rows).astype(np.float32)
+        targets, weights, offsets = (np.multiply(each.take(rows, mode="clip"), present, dtype="f4") for each in columns)
+        examples = Examples(batch, touched, targets, weights, offsets, present[..., None], places)
+        return Stack(examples, weights[:count].sum(axis=1, dtype=float))
+
+    def _own(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """This member's rows of each batch, and their places in it. All members arrive at the same width."""
+        size, padding = self.team.size, self._lesson.encoded.rows
+        owners = np.where(rows < self._shuffle.rows, rows % size, size)
+        most = max(np.bincount(step, minlength=size)[:size].max() for step in owners)
+        if most > self._shapes.rows:
+            self._shapes.rows = int(most + most**0.5) // 8 * 8 + 8
+        places = np.argsort(owners != self.team.rank, axis=1, kind="stable")[:, : self._shapes.rows]
+        own = np.where(owners == self.team.rank, np.minimum(rows // size, padding), padding)
+        return np.take_along_axis(own, places, axis=1), places.astype(np.int32)
 
     def _renumber(self, table: Table, lookups: Lookups, count: int) -> np.ndarray:
         """Find each step's distinct ids, in linear time, and replace its ids by their positions among them."""

@@ -1,23 +1,22 @@
 """The loop: epochs of steps, a check on validation rows after each, and a stop when they no longer improve."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
+from widedeep.data.encoded import Encoded
 from widedeep.errors import DivergedError
 from widedeep.network.architecture import Network, Weights
 from widedeep.progress import Progress
 from widedeep.spec import Spec
-from widedeep.training.feed import Examples, Feed
+from widedeep.training.checkpoints import Keeper, Position
+from widedeep.training.feed import Feed, Stack
 from widedeep.training.metrics import Metrics
 from widedeep.training.state import State, plan_and_dials
-from widedeep.training.step import train_steps
 
-PARENT_STEPS = 20
-"""After a warm start, the parent's layers weigh in the average as this many steps would, however old it is."""
 BLOWN_UP = 1000
 """A run has diverged when its loss is this many times an untrained model's."""
 
@@ -30,72 +29,103 @@ class Run:
     history: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Goal:
+    """With nothing to validate on, an epoch whose training loss is below `least_loss` is undone, and ends the run."""
+
+    title: str
+    epochs: int
+    least_loss: float = 0
+
+
+@dataclass(frozen=True)
+class Validation:
+    rows: Encoded
+    metrics: Callable[[Weights, Encoded], Metrics]
+
+
 def run_epochs(
     network: Network,
     spec: Spec,
-    state: State,
+    at: Position,
     feed: Feed,
-    epochs: int,
-    validate: Callable[[Weights], Metrics] | None,
+    goal: Goal,
+    validation: Validation | None,
     progress: Progress,
-    least_loss: float = 0,
+    keeper: Keeper,
 ) -> Run:
-    """Without `validate`, an epoch whose training loss is below `least_loss` is undone, and ends the run."""
-    trainer, history = _Trainer(network, spec, state), []
-    best_loss, best_epoch = np.inf, 0
-    for epoch, stacks in enumerate(feed.epochs(spec.training.seed, epochs), start=1):
-        record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, epoch, progress)}
-        if validate:
-            record["valid"] = validate(trainer.state.scoring_weights)
-        history.append(record)
+    """Goes on from `at`, which it changes."""
+    trainer, numbers = _Trainer(network, spec, at, feed, keeper), range(len(at.history) + 1, goal.epochs + 1)
+    progress.start(goal.title, goal.epochs, feed.steps)
+    progress.advance(len(at.history) * feed.steps + at.steps)
+    for epoch, stacks in zip(numbers, feed.epochs(spec.training.seed, numbers, at.steps), strict=True):
+        record: dict[str, Any] = {"epoch": epoch, "train_loss": trainer.epoch(stacks, progress)}
+        if validation:
+            record["valid"] = trainer.validated(validation)
+        at.history.append(record)
         progress.epoch(record)
-        if validate:
-            if record["valid"]["average_loss"] < best_loss:
-                best_loss, best_epoch, state = record["valid"]["average_loss"], epoch, trainer.snapshot()
-            elif epoch - best_epoch >= (spec.training.patience or epochs):
+        if validation:
+            # One member's figure decides for all, since rounding could make them disagree on when to stop.
+            if (loss := float(feed.team.gathered(record["valid"]["average_loss"])[0])) < at.best_loss:
+                at.best_loss = loss
+                trainer.keep_as_best()
+            elif epoch - at.best_epoch >= (spec.training.patience or goal.epochs):
                 break
-        elif best_epoch and record["train_loss"] < least_loss:
+        elif at.best_epoch and record["train_loss"] < goal.least_loss:
             break
-        elif least_loss or epoch == epochs:
-            best_epoch, state = epoch, trainer.snapshot()
-    if not best_epoch:
+        elif goal.least_loss or epoch == goal.epochs:
+            trainer.keep_as_best()
+    if not at.best:
         raise trainer.diverged("No epoch had a finite validation loss")
-    return Run(state, best_epoch, history)
+    return Run(at.best, at.best_epoch, at.history)
 
 
 class _Trainer:
-    def __init__(self, network: Network, spec: Spec, state: State) -> None:
-        averaged_from = max(0, int(state.step) - PARENT_STEPS)
-        self._spec, (self._plan, dials) = spec, plan_and_dials(network, spec, averaged_from)
-        self._dials, self.state = jax.device_put((dials, state), may_alias=False)
-        self._first_loss: float | None = None
+    def __init__(self, network: Network, spec: Spec, at: Position, feed: Feed, keeper: Keeper) -> None:
+        self._spec, self._at, self._team, self._keeper = spec, at, feed.team, keeper
+        plan, dials = plan_and_dials(network, spec, at.averaged_from)
+        self._plan = replace(plan, workers=self._team.size, split=self._team.split)
+        self._dials, at.state = self._team.placed((dials, at.state))
 
-    def epoch(self, stacks: Iterator[tuple[Examples, int]], number: int, progress: Progress) -> float:
-        """Train on every row once, and return their mean loss."""
-        total = mass = 0.0
-        for losses, masses in self._calls(stacks):
-            if self._first_loss is None:
-                self._first_loss = losses[0] / (masses[0] or 1)
-            loss = losses.sum() / (masses.sum() or 1)
-            if not loss <= BLOWN_UP * max(self._first_loss, 1):
-                raise self.diverged(f"In epoch {number} the loss reached {loss:.3g}, from {self._first_loss:.3g}")
-            total, mass = total + losses.sum(), mass + masses.sum()
-            progress.advance(len(losses))
-        return float(total / (mass or 1))
+    def epoch(self, stacks: Iterator[Stack], progress: Progress) -> float:
+        """Train on the rest of the epoch's rows, and return the mean loss of all of them."""
+        at, team, running = self._at, self._team, []
+        for examples, masses in stacks:
+            at.state, losses = team.steps(self._plan, self._dials, at.state, examples, len(masses))
+            running.append((losses, masses))
+            is_due = team.gathered(self._keeper.is_due()).any()
+            while len(running) > (not is_due):  # losses are read one call late, so that the device never waits
+                self._count(*running.pop(0), progress)
+            if is_due:
+                self._keeper.keep(replace(at, state=self._snapshot()))
+        for losses, masses in running:
+            self._count(losses, masses, progress)
+        loss, at.steps, at.loss, at.mass = at.loss / (at.mass or 1), 0, 0.0, 0.0
+        return loss
 
-    def _calls(self, stacks: Iterator[tuple[Examples, int]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each call's losses and row weights by step, one call late, so that the device is never kept waiting."""
-        running = []
-        for examples, count in stacks:
-            self.state, losses = train_steps(self._plan, self._dials, self.state, examples, count)
-            running.append((losses, examples.weights[:count].sum(axis=1, dtype=float)))
-            if len(running) > 1:
-                losses, masses = running.pop(0)
-                yield np.asarray(losses, float)[: len(masses)], masses
-        yield from ((np.asarray(losses, float)[: len(masses)], masses) for losses, masses in running)
+    def _count(self, placed_losses: Any, masses: np.ndarray, progress: Progress) -> None:
+        at, masses = self._at, self._team.gathered(masses).sum(axis=0, dtype=float)
+        losses = np.asarray(self._team.own(placed_losses), float)[: len(masses)]
+        if at.first_loss is None:
+            at.first_loss = float(losses[0] / (masses[0] or 1))
+        if not (loss := losses.sum() / (masses.sum() or 1)) <= BLOWN_UP * max(at.first_loss, 1):
+            raise self.diverged(f"In epoch {len(at.history) + 1} the loss reached {loss:.3g}, from {at.first_loss:.3g}")
+        at.steps, at.loss, at.mass = (
+            at.steps + len(losses),
+            at.loss + float(losses.sum()),
+            at.mass + float(masses.sum()),
+        )
+        progress.advance(len(losses))
 
-    def snapshot(self) -> State:
-        state = jax.tree.map(np.array, self.state)
+    def validated(self, validation: Validation) -> Metrics:
+        return validation.metrics(*self._team.for_scoring(self._plan, self._at.state.scoring_weights, validation.rows))
+
+    def keep_as_best(self) -> None:
+        self._at.best = None  # so that two copies are never held
+        self._at.best, self._at.best_epoch = self._snapshot(), len(self._at.history)
+
+    def _snapshot(self) -> State:
+        state = jax.tree.map(lambda array: np.array(self._team.own(array)), self._at.state)
         for name, weight in state.weights.items():
             if not np.isfinite(weight).all():
                 raise self.diverged(f"By step {state.step} the weights {name!r} were no longer finite")

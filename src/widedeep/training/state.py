@@ -47,6 +47,9 @@ class Plan:
     optimizers: tuple[tuple[str, str], ...]  # each group, and its rule
     dropout: bool
     embeddings_l2: bool
+    workers: int = 1
+    split: bool = False
+    """Whether each worker holds only every so-manyth row of the tables."""
 
 
 class Dials(NamedTuple):
