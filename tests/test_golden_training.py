@@ -75,7 +75,7 @@ def take_steps(case, steps, scale=1):
         if not case["batch_norm"]:
             logits = compute_logits(Loaded.of(network, state.weights), encoded)[rows[: sizes[number]]]
             assert_allclose(logits, expected["logits"], atol=1e-5)
-        state, losses = train_steps(plan, dials, state, feed.stack(rows[None]).examples, 1)
+        state, losses = train_steps(plan, dials, state, feed.stack(feed._lesson, rows[None]).examples, 1)
         assert_allclose(losses[0] / scale, expected["loss"], rtol=1e-5, atol=1e-5)
     return data, encoder, network, jax.device_get(state)
 

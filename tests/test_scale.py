@@ -18,6 +18,7 @@ import widedeep
 from widedeep.data import blocks, hashing, scratch
 from widedeep.data.keys import parse_keys
 from widedeep.features.counting import count_keys
+from widedeep.model import evaluation
 from widedeep.training import checkpoints, feed, shuffling
 
 LONG = {"training.epochs": 4, "deep.layers": [16], "deep.batch_norm": True, "training.batch_size": 16}
@@ -27,7 +28,7 @@ LONG = {"training.epochs": 4, "deep.layers": [16], "deep.batch_norm": True, "tra
 def test_a_shuffle_has_every_row_once_in_even_steps(rows, monkeypatch):
     monkeypatch.setattr(shuffling, "WINDOW_ROWS", 4096)
     shuffle = shuffling.Shuffle(rows, 100)
-    batches = np.array(list(shuffle.batches(0, 1, 100)))
+    batches = np.concatenate(list(shuffle.batches(0, 1, 100)))
     assert len(batches) == shuffle.steps
     assert_array_equal(np.sort(batches[batches < rows]), np.arange(rows))
     assert np.ptp((batches < rows).sum(axis=1)) <= 10
@@ -139,3 +140,10 @@ def test_another_file_is_not_taken_for_a_checkpoint(rows, tmp_path):
     with pytest.raises(widedeep.InputError, match="isn't a checkpoint"):
         widedeep.train(rows, "bought", settings=QUICK, out=tmp_path / "model", verbose=False)
     assert (tmp_path / "model.checkpoint").read_text() == "notes"
+
+
+def test_metrics_of_pooled_rows_are_the_exact_ones(model, monkeypatch):
+    exact = model.evaluate(rows := shoppers(20_000, seed=1))
+    monkeypatch.setattr(evaluation, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 3000)
+    assert model.evaluate(rows) | {"warnings": 0} == pytest.approx(exact | {"warnings": 0}, abs=2e-6)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widedeep.data.ragged import rows_of, take_lists
+from widedeep.data.scratch import is_on_disk, read_rows
 
 SMALL_BATCH = 128
 """Jobs with batches up to this size are padded generously, so that more of them share a compiled step."""
@@ -65,6 +66,20 @@ class Encoded:
         """About how many numbers a row's vectors and lists take in a batch."""
         lists = sum(4 * len(each.ids) for each in self.lists.values()) // (self.rows or 1)
         return round_up(lists + sum(each.matrix.shape[1] for each in self.vectors.values()))
+
+    def only(self, rows: np.ndarray) -> "Encoded":
+        """These rows, which are in order, in memory."""
+        rows, lists = np.append(rows, self.rows), {}
+        for table, (offsets, *fields) in self.lists.items():
+            items, offsets = take_lists(offsets, rows)
+            lists[table] = Lists(offsets, *(read_rows(field, items) for field in fields))
+        single = {table: read_rows(ids, rows) for table, ids in self.single.items()}
+        vectors = {name: each._replace(codes=read_rows(each.codes, rows)) for name, each in self.vectors.items()}
+        return Encoded(read_rows(self.values, rows), single, lists, vectors)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return any(map(is_on_disk, [self.values, *self.single.values(), *(each.ids for each in self.lists.values())]))
 
     def with_tables(self, names: dict[str, str]) -> "Encoded":
         single = {names.get(table, table): ids for table, ids in self.single.items()}

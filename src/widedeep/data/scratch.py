@@ -4,6 +4,7 @@ The files have no names, so the system reclaims them however the process ends. P
 process until they are let go of, which a thread does whenever there are many.
 """
 
+import io
 import math
 import mmap
 import os
@@ -18,7 +19,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-MEMORY_BYTES, RESIDENT_BYTES, FILE_BYTES = 384 << 20, 384 << 20, 256 << 20
+MEMORY_BYTES, RESIDENT_BYTES, FILE_BYTES = 256 << 20, 256 << 20, 256 << 20
 T = TypeVar("T")
 
 
@@ -32,7 +33,7 @@ class Scratch:
 
     def zeros(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        return np.zeros(shape, dtype) if self._fits(size) else np.frombuffer(_File(size).pages, dtype).reshape(shape)
+        return np.zeros(shape, dtype) if self._fits(size) else np.ndarray(shape, dtype, _File.new(size))
 
     def keep(self, value: T) -> T:
         """`value`, or an equal one whose NumPy and Arrow arrays are on disk."""
@@ -43,7 +44,7 @@ class Scratch:
             return value
         self._taken += size
         if not self._file or self._file.free < size:  # files grow, since each holds a descriptor open
-            self._file = _File(max(size, FILE_BYTES, self._taken // 8))
+            self._file = _File.new(max(size, FILE_BYTES, self._taken // 8))
         return pickle.loads(skeleton, buffers=list(map(self._file.append, arrays)))
 
     def _fits(self, size: int) -> bool:
@@ -52,24 +53,52 @@ class Scratch:
         return fits
 
 
-class _File:
-    def __init__(self, size: int) -> None:
+def is_on_disk(array: np.ndarray) -> bool:
+    return _File.of(array) is not None
+
+
+def read_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]` for one of `zeros`, where the rows are in runs. Through its pages, far more would be read."""
+    if not (file := _File.of(array)):
+        return array[rows]
+    result, starts = (
+        np.empty((len(rows), *array.shape[1:]), array.dtype),
+        np.flatnonzero(np.diff(rows, prepend=-2) != 1),
+    )
+    for start, run in zip(starts, np.split(result, starts[1:]), strict=False):
+        file.opened.seek(int(rows[start]) * array.strides[0])
+        file.opened.readinto(run.data)
+    return result
+
+
+class _File(mmap.mmap):
+    opened: io.BufferedRandom
+    free: int
+
+    @classmethod
+    def new(cls, size: int) -> "_File":
         try:
-            with tempfile.TemporaryFile() as file:
-                file.truncate(size)
-                if hasattr(os, "posix_fallocate"):  # a full disk must be an error now, not a bus error at a write
-                    os.posix_fallocate(file.fileno(), 0, size)
-                self.pages, self.free = mmap.mmap(file.fileno(), size), size
+            opened = tempfile.TemporaryFile()  # noqa: SIM115
+            opened.truncate(size)
+            if hasattr(os, "posix_fallocate"):  # a full disk must be an error now, not a bus error at a write
+                os.posix_fallocate(opened.fileno(), 0, size)
         except OSError as error:
-            raise OSError(
-                f"No room for rows in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR or --scratch."
-            ) from None
-        _mapped(os.getpid()).append(weakref.ref(self.pages))
+            folder = tempfile.gettempdir()
+            raise OSError(f"No room for rows in {folder}: {error.strerror}. Set TMPDIR or --scratch.") from None
+        file = cls(opened.fileno(), size)
+        file.opened, file.free = opened, size
+        weakref.finalize(file, opened.close)
+        _mapped(os.getpid()).append(weakref.ref(file))
+        return file
+
+    @staticmethod
+    def of(array: np.ndarray) -> "_File | None":
+        return array.base if isinstance(array.base, _File) else None
 
     def append(self, content: memoryview) -> memoryview:
-        start = len(self.pages) - self.free
+        start = len(self) - self.free
         self.free -= -(-len(content) // 64) * 64
-        view = memoryview(self.pages)[start : start + len(content)]
+        view = memoryview(self)[start : start + len(content)]
         np.copyto(np.frombuffer(view, np.uint8), np.frombuffer(content, np.uint8))
         return view
 

@@ -24,7 +24,8 @@ class Parquet(Source):
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with pq.ParquetFile(self._path) as file:
+            # With its default buffering, Arrow holds on to all of the file that it has read.
+            with pq.ParquetFile(self._path, pre_buffer=False, buffer_size=1 << 20) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Can't read {self.name} as Parquet: {error}") from None

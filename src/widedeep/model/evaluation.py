@@ -26,6 +26,7 @@ from widedeep.training.metrics import Metrics
 from widedeep.training.ranking import logged_metrics
 
 MAX_SLICES = 1000
+EXACT_ROWS, CELLS_A_UNIT = 2_000_000, 1 << 14
 
 Measure = Callable[[np.ndarray], Metrics]
 """Gives the metrics of the rows at these positions."""
@@ -58,8 +59,12 @@ class Evaluation:
                 slices.add(self.slice_keys(block), getattr(self.by_reading, "ignore_case", False))
                 yield block
 
-        measure, total = self.measure(sliced() if self.by else blocks, warnings)
-        metrics = measure(np.arange(total)) | {
+        if self.by or any(self._roles) or self.scorer.label.task != "binary":
+            measure, total = self.measure(sliced() if self.by else blocks, warnings)
+            metrics = measure(np.arange(total))
+        else:
+            metrics = self._pooled(self._watched(blocks, warnings))
+        metrics |= {
             "global_step": self.scorer.trained.summary.global_step,
             "warnings": warnings,
         }
@@ -69,29 +74,37 @@ class Evaluation:
 
     def measure(self, blocks: Iterable[Block], warnings: list[str]) -> tuple[Measure, int]:
         """Scores the rows. Also returns how many there are."""
-        scorer, watch, fingerprints, total = self.scorer, Watch(self.scorer), sketch([]), 0
+        if not self.scorer.encoder.spec.negatives.sampled:
+            return self._as_logged(self._watched(blocks, warnings))
+        rows = Rows(self._watched(blocks, warnings), Scratch())
+        return rank_positives(self.scorer, rows, self.k, warnings).metrics, len(rows)
 
-        def watched() -> Iterable[Block]:
-            nonlocal fingerprints, total
-            for block in blocks:
-                if block.rows:
-                    watch.add(block)
-                    fingerprints = sketch(
-                        [fingerprints, row_fingerprints(scorer.encoder, scorer.trained.tables, block)]
-                    )
-                    total += block.rows
-                    yield block
-            if not total:
-                raise InputError("The data has no rows, or none that meet data.where, so there is nothing to evaluate.")
-
-        if scorer.encoder.spec.negatives.sampled:
-            measure: Measure = rank_positives(scorer, Rows(watched(), Scratch()), self.k, warnings).metrics
-        else:
-            measure = self._as_logged(watched())
+    def _watched(self, blocks: Iterable[Block], warnings: list[str]) -> Iterator[Block]:
+        trained, watch, fingerprints = self.scorer.trained, Watch(self.scorer), sketch([])
+        for block in (block for block in blocks if block.rows):
+            watch.add(block)
+            fingerprints = sketch([fingerprints, row_fingerprints(trained.encoder, trained.tables, block)])
+            yield block
+        if not len(fingerprints):
+            raise InputError("The data has no rows, or none that meet data.where, so there is nothing to evaluate.")
         warnings += watch.warnings()
-        if seen := overlap(scorer.trained.fingerprints, fingerprints):
+        if seen := overlap(trained.fingerprints, fingerprints):
             warnings.append(f"{seen:.0%} of these rows were in the training data, so the metrics flatter the model.")
-        return measure, total
+
+    def _pooled(self, blocks: Iterable[Block]) -> Metrics:
+        """In bounded memory: past `EXACT_ROWS`, rows of one class whose logits nearly agree become one heavier row."""
+        label, held, rows = self.scorer.label, list[tuple[np.ndarray, ...]](), 0
+        for block in blocks:
+            held.append((self.scorer.logits(block), label.values(block), label.weights(block)))
+            rows += block.rows
+            if sum(len(piece[0]) for piece in held) > EXACT_ROWS:
+                logits, values, weights = map(np.concatenate, zip(*held, strict=True))
+                cells, codes = group(
+                    np.floor(logits[:, 0].clip(-1e6, 1e6) * CELLS_A_UNIT).astype(np.int64) * 2 + values
+                )
+                held = [((cells[:, None] // 2 + 0.5) / CELLS_A_UNIT, cells % 2, np.bincount(codes, weights))]
+        metrics = evaluate_logits(label, *map(np.concatenate, zip(*held, strict=True)))
+        return metrics | {"rows": rows, "loss": metrics["loss"] * (metrics["rows"] / rows)}
 
     @property
     def _roles(self) -> tuple[AsKeys | None, AsKeys | None]:
@@ -99,7 +112,7 @@ class Evaluation:
         user = self.user or log.user
         return (AsKeys(user), AsKeys(log.item) if log.item else None) if user and is_binary else (None, None)
 
-    def _as_logged(self, blocks: Iterable[Block]) -> Measure:
+    def _as_logged(self, blocks: Iterable[Block]) -> tuple[Measure, int]:
         label, roles = self.scorer.label, [role for role in self._roles if role]
         scored = [
             (
@@ -123,7 +136,7 @@ class Evaluation:
                 metrics |= logged_metrics(users, items, logits[known, 0], values[known] == 1, weights[known], self.k)
             return metrics
 
-        return measure
+        return measure, len(columns[0])
 
     @property
     def by_reading(self) -> Reading | None:

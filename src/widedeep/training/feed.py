@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from widedeep.data.encoded import SMALL_BATCH, Encoded, Lookups, round_up
+from widedeep.data.scratch import read_rows
 from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
 from widedeep.training.examples import Examples
@@ -82,23 +82,36 @@ class Feed:
         stacks = ahead(stack for start in starts for stack in self.epoch(seed, *start))
         if not on_cpu() and self.team.size == 1:  # another thread copies each to the device while the last one trains
             stacks = ahead(stack._replace(examples=jax.device_put(stack.examples)) for stack in stacks)
-        return (islice(stacks, -(-(self.steps - first) // self._stacked)) for _, first in starts)
+
+        def until_the_end(steps: int) -> Iterator[Stack]:
+            while steps < self.steps:
+                yield (stack := next(stacks))
+                steps += len(stack.masses)
+
+        return (until_the_end(first) for _, first in starts)
 
     def epoch(self, seed: int, number: int, skipped: int = 0) -> Iterator[Stack]:
         """Every row once, but for those of the first `skipped` steps."""
         if self._redraw and number > 1:
             self._lesson = self._redraw(number)
-        batches = islice(self._shuffle.batches(seed, number, self._batch_size), skipped, None)
-        while some := list(islice(batches, self._stacked)):
-            yield self.stack(np.array(some))
+        for window in self._shuffle.batches(seed, number, self._batch_size):
+            batches, skipped = window[skipped:], max(0, skipped - len(window))
+            if not len(batches):
+                continue
+            lesson, (batches, places) = self._lesson, self._own(batches) if self.team.size > 1 else (batches, None)
+            if lesson.encoded.is_on_disk:
+                rows, positions = np.unique(batches, return_inverse=True)
+                rows, batches = rows[rows < lesson.encoded.rows], positions.reshape(batches.shape)
+                lesson = Lesson(lesson.encoded.only(rows), *(read_rows(column, rows) for column in lesson[1:]))
+            for start in range(0, len(batches), self._stacked):
+                some = slice(start, start + self._stacked)
+                yield self.stack(lesson, batches[some], None if places is None else places[some])
 
-    def stack(self, batches: np.ndarray) -> Stack:
-        """The steps with these rows [steps, batch]. A row number past the last is padding."""
-        (encoded, *columns), count, places = self._lesson, len(batches), None
-        rows = np.full((self._stacked, batches.shape[1]), self._shuffle.rows)
-        rows[:count] = batches
-        if self.team.size > 1:
-            rows, places = self._own(rows)
+    def stack(self, lesson: Lesson, batches: np.ndarray, places: np.ndarray | None = None) -> Stack:
+        """The steps with these of a lesson's rows [steps, batch]. A row number past the last is padding."""
+        (encoded, *columns), count = lesson, len(batches)
+        rows = np.pad(batches, padding := [(0, self._stacked - count), (0, 0)], constant_values=encoded.rows)
+        places = None if places is None else np.pad(places, padding)
         batch = encoded.batches(rows, self._shapes.items)
         self._shapes.items = {name: lookups.items.shape[1] for name, lookups in batch.lookups.items()}
         tables = self._tables if on_cpu() else ()

@@ -30,7 +30,7 @@ class Shuffle(NamedTuple):
         return -(-self.rows // (RUN_ROWS * self.windows))
 
     def batches(self, seed: int, epoch: int, width: int) -> Iterator[np.ndarray]:
-        """Each step's rows, padded to `width` with the number `rows`.
+        """For each window, its steps' rows, padded to `width` with the number `rows`.
 
         They are dealt out evenly, so no step is left with a few rows whose noise would get a full-sized update.
         """
@@ -41,4 +41,4 @@ class Shuffle(NamedTuple):
             rows = (runs[:, None] * RUN_ROWS + np.arange(RUN_ROWS)).ravel()
             rows, order = rows[rows < self.rows], np.full(steps * width, self.rows)
             order[: len(rows)] = random.permutation(rows)
-            yield from order.reshape(width, steps).T
+            yield order.reshape(width, steps).T

@@ -1,0 +1,79 @@
+"""Real Ray workers. Each run is in a network namespace with only loopback, so it can reach nothing else."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import logs
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from safetensors.numpy import load_file
+from tables import shoppers
+
+import widedeep
+
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+SETTINGS = {"training.epochs": 3, "deep.batch_norm": "true", "deep.activation": "tanh", "embeddings.l2": 0.01}
+
+
+def command(folder, settings, *options):
+    settings = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+    train = [sys.executable, "-m", "widedeep", "train", folder / "rows.csv", *settings, "--json", "--out"]
+    return list(map(str, [*ISOLATED, *train, *options]))
+
+
+def trained(folder, name, settings, *options):
+    done = subprocess.run(
+        command(folder, settings, folder / name, *options), capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout), load_file(folder / name / "weights.safetensors")
+
+
+@pytest.mark.parametrize("options", [["--workers", 2], ["--workers", 2, "--split-tables"]], ids=["replicated", "split"])
+def test_workers_give_the_weights_of_one_process(tmp_path, options):
+    """With shares of unequal size, lists, dropout, batch norm, early stopping and a refit."""
+    shoppers(1001).to_csv(tmp_path / "rows.csv", index=False)
+    settings = SETTINGS | {"label": "bought", "columns.tags.deep": "embedding"}
+    (alone, expected), (together, weights) = (
+        trained(tmp_path, "one", settings),
+        trained(tmp_path, "two", settings, *options),
+    )
+    assert together["valid"] == pytest.approx(alone["valid"], abs=1e-4)
+    for name in expected:
+        assert_allclose(weights[name], expected[name], atol=1e-5, err_msg=name)
+
+
+def test_three_workers_draw_their_own_negatives(tmp_path):
+    logs.shop(4000)["log"][["user", "item", "time"]].to_csv(tmp_path / "rows.csv", index=False)
+    settings = {f"log.{role}": role for role in logs.ROLES} | {
+        "negatives.sampled": 3,
+        "training.epochs": 3,
+        "training.refit": "false",
+    }
+    alone, _ = trained(tmp_path, "one", settings)
+    together, _ = trained(tmp_path, "three", settings, "--workers", 3, "--split-tables")
+    assert together["valid"]["auc"] == pytest.approx(alone["valid"]["auc"], abs=0.03)
+
+
+def test_a_lost_worker_costs_only_time(tmp_path):
+    shoppers(3000).to_csv(tmp_path / "rows.csv", index=False)
+    settings = {"label": "bought", "training.epochs": 12, "training.validation": 0}
+    options = tmp_path / "two", "--workers", 2, "--split-tables", "--checkpoint-every", 0
+    with subprocess.Popen(command(tmp_path, settings, *options), stderr=subprocess.PIPE, text=True) as process:
+        while not (tmp_path / "two.checkpoint").exists() and process.poll() is None:
+            time.sleep(0.01)
+        workers = [
+            each for each in psutil.Process(process.pid).children(True) if "RayTrainWorker" in " ".join(each.cmdline())
+        ]
+        workers[-1].send_signal(signal.SIGKILL)
+        said = process.communicate(timeout=400)[1]
+    assert process.returncode == 0 and re.search(r"A worker was lost. Going on from step [1-9]", said), said
+    alone, _ = trained(tmp_path, "one", settings)
+    assert widedeep.load(tmp_path / "two").summary.global_step == alone["global_step"]
+    one, two = (widedeep.load(tmp_path / name).evaluate(shoppers(2000, seed=1))["auc"] for name in ("one", "two"))
+    assert two == pytest.approx(one, abs=0.003)
