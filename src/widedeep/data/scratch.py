@@ -19,7 +19,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-MEMORY_BYTES, RESIDENT_BYTES, FILE_BYTES = 256 << 20, 256 << 20, 256 << 20
+MEMORY_BYTES = 768 << 20
+"""For all of a data set's arrays. If its parsed rows alone pass a third of this, all that follows goes to disk."""
+RESIDENT_BYTES, FILE_BYTES = 192 << 20, 256 << 20
 T = TypeVar("T")
 
 
@@ -40,9 +42,10 @@ class Scratch:
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         arrays = [buffer.raw() for buffer in buffers]
-        if self._fits(size := sum(-(-len(array) // 64) * 64 for array in arrays)):
+        self._taken += (size := sum(-(-len(array) // 64) * 64 for array in arrays))
+        self._spare *= self._taken <= MEMORY_BYTES // 3
+        if self._fits(size):
             return value
-        self._taken += size
         if not self._file or self._file.free < size:  # files grow, since each holds a descriptor open
             self._file = _File.new(max(size, FILE_BYTES, self._taken // 8))
         return pickle.loads(skeleton, buffers=list(map(self._file.append, arrays)))

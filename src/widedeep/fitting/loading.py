@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from widedeep.data.blocks import Reading
 from widedeep.data.conventions import Convention
@@ -63,6 +64,7 @@ class Loader:
         if not (rows := Rows(reader.blocks(sources, readings), self._scratch)) and not may_be_empty:
             raise no_rows(sources, reader.options)
         self.warnings += empty_row_warnings(sources)
+        pa.default_memory_pool().release_unused()  # or reading's buffers would stay through all of training
         return rows
 
     def _check_join(self, name: str, table: Table, rows: Rows) -> None:
