@@ -18,6 +18,7 @@ import widedeep
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 SETTINGS = {"training.epochs": 3, "deep.batch_norm": "true", "deep.activation": "tanh", "embeddings.l2": 0.01}
+SETTINGS |= {"deep.optimizer": "adagrad"}  # Adam makes a whole step of a gradient that is nearly all rounding
 
 
 def command(folder, settings, *options):
@@ -39,6 +40,7 @@ def test_workers_give_the_weights_of_one_process(tmp_path, options):
     """With shares of unequal size, lists, dropout, batch norm, early stopping and a refit."""
     shoppers(1001).to_csv(tmp_path / "rows.csv", index=False)
     settings = SETTINGS | {"label": "bought", "columns.tags.deep": "embedding"}
+    settings |= {"training.refit": str("--split-tables" in options).lower()}
     (alone, expected), (together, weights) = (
         trained(tmp_path, "one", settings),
         trained(tmp_path, "two", settings, *options),
