@@ -1,6 +1,7 @@
 """Texts, images and vectors, with encoders that are plain functions."""
 
 import base64
+import io
 import shutil
 from pathlib import Path
 
@@ -167,6 +168,7 @@ def test_an_unreadable_image_is_named_with_its_row(tmp_path, content, problem):
     [
         ("L", 90, "PNG", (90, 90, 90)),
         ("I;16", 90 * 257, "PNG", (90, 90, 90)),
+        ("F", 0.4, "TIFF", (102, 102, 102)),
         ("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)),
         ("RGBA", (0, 0, 0, 0), "PNG", (255, 255, 255)),
         ("LA", (0, 128), "PNG", (127, 127, 127)),
@@ -231,3 +233,12 @@ def test_refresh_from_the_shell(run):
         run("refresh", "registry", second)
         assert run("versions", "registry", "--json").json["live"] == 2
         assert run("evaluate", "registry", on_disk(listings(200, 2), Path("new")), "--json").json["auc"] > 0.99
+
+
+def test_every_form_of_an_image_gives_its_score(tmp_path):
+    model, mixed = train(rows := listings(60)), [{"bytes": photo, "path": None} for photo in listings(60).photo]
+    (tmp_path / "one.png").write_bytes(rows.photo[1])
+    mixed[1] = {"bytes": None, "path": str(tmp_path / "one.png")}
+    bare = [each["bytes"] or each["path"] for each in mixed]
+    for photos in mixed, bare, pd.Series([Image.open(io.BytesIO(photo)) for photo in rows.photo]):
+        assert_allclose(scores(model, rows.assign(photo=photos)), scores(model, rows))

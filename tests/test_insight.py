@@ -154,3 +154,14 @@ def test_the_report_of_a_ranker_and_of_a_registry(tmp_path):
     assert "2 (live)" in text and "Are labels flipped" in text
     with pytest.raises(InputError, match=r"ends in \.html"):
         widedeep.report(registry, day(9), registry / "registry.json")
+
+
+def test_a_words_rule_is_its_effect_in_an_average_text():
+    random = np.random.default_rng(0)
+    word, kind = random.choice(["great", "plain"], 4000), random.choice(["a", "b"], 4000)
+    rows = {"t": word, "c": kind, "y": random.logistic(size=4000) < 3 * (word == "great") + (kind == "a") - 2}
+    model = widedeep.train(
+        rows, "y", text=["t"], settings={"deep.enabled": False, "columns.t.pairs": False}, verbose=False
+    )
+    weights = {each["rule"]: each["weight"] for each in model.explain()["rules"]}
+    assert weights['t has "great"'] - weights['t has "plain"'] == pytest.approx(3, abs=0.3)

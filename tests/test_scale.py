@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -42,13 +43,15 @@ def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch, tm
     ):
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(scratch, "MEMORY_BYTES", 0)
+    folders, open_one = set(), tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: folders.add(tempfile.gettempdir()) or open_one())
     rows, test, settings = shoppers(20_000), shoppers(5000, seed=1), {"training.epochs": 1, "training.batch_size": 64}
     mixed, ordered = (
-        widedeep.train(each, "bought", settings=settings, scratch=tmp_path, verbose=False).evaluate(test)
+        widedeep.train(each, "bought", test=test, settings=settings, scratch=tmp_path, verbose=False).summary.test
         for each in (rows, rows.sort_values("bought"))
     )
     assert ordered["log_loss"] == pytest.approx(mixed["log_loss"], rel=0.01)
-    assert not list(tmp_path.iterdir())
+    assert folders == {str(tmp_path)} and not list(tmp_path.iterdir())
 
 
 def test_counting_is_bounded_and_keeps_a_common_key_that_comes_late_and_thinly(monkeypatch):
@@ -89,9 +92,9 @@ def unbroken(rows):
     return widedeep.train(rows, "bought", settings=LONG, verbose=False)
 
 
-@pytest.mark.parametrize("calls", [1, 7, 9, 28, 30])
+@pytest.mark.parametrize("calls", [1, 7, 9, 21, 28, 30])
 def test_ctrl_c_and_resume_give_the_weights_of_an_unbroken_run(rows, unbroken, calls, tmp_path, monkeypatch):
-    """An epoch is five or six calls. The last two stops are in the refit."""
+    """An epoch is five or six calls. One stop is at the end of the first run, and the last two are in the refit."""
     asked, is_due = Counter(), checkpoints.Checkpoints.is_due
 
     def interrupting(self):
@@ -110,7 +113,7 @@ def test_ctrl_c_and_resume_give_the_weights_of_an_unbroken_run(rows, unbroken, c
     resumed = widedeep.train(rows, "bought", resume=True, **options)
     for name, weights in unbroken.scorer.trained.weights.items():
         assert_array_equal(resumed.scorer.trained.weights[name], weights)
-    assert asked["times"] <= 21 + 6 * 4 and [file.name for file in tmp_path.iterdir()] == ["model"]
+    assert asked["times"] <= 21 + 6 * 4 + 2 and [file.name for file in tmp_path.iterdir()] == ["model"]
 
 
 def test_a_killed_command_resumes(run):
@@ -147,3 +150,9 @@ def test_metrics_of_pooled_rows_are_the_exact_ones(model, monkeypatch):
     monkeypatch.setattr(evaluation, "EXACT_ROWS", 1000)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 3000)
     assert model.evaluate(rows) | {"warnings": 0} == pytest.approx(exact | {"warnings": 0}, abs=2e-6)
+
+
+def test_history_is_not_capped_by_what_comes_later():
+    tally = {"t": {"kind": "tally", "of": ["id"], "max_keys": 1}}
+    encoder, block = fitted(tally, {"id": list("aabbb"), "day": range(5)}, log={"time": "day"})
+    assert encoder.features["t"].history(block, encoder.label)["events"].tolist() == [0, 1, 0, 1, 2]

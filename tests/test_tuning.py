@@ -61,3 +61,10 @@ def test_it_goes_on_after_an_interrupt_but_not_on_other_data(rows, tmp_path, mon
 
 def test_a_budget_of_time_still_runs_the_defaults(rows):
     assert len(widedeep.tune(rows, "bought", seconds=1e-6, settings=SHORT | CHOICES, verbose=False).trials) == 1
+
+
+def test_a_damaged_file_of_trials_is_named(rows, tmp_path):
+    (tmp_path / "spec.toml.trials").write_text("junk\n")
+    with pytest.raises(widedeep.InputError, match=r"spec\.toml\.trials is damaged"):
+        widedeep.tune(rows, "bought", trials=1, out=tmp_path / "spec.toml", verbose=False)
+    assert (tmp_path / "spec.toml.trials").read_text() == "junk\n"

@@ -163,7 +163,7 @@ def tune(
         tuner = Tuner(prepared, list(overrides.get("settings") or ()), Path(f"{out}.trials") if out else None, progress)
         result = tuner.run(trials or (None if seconds else 30), seconds)
     best = replace(prepared, spec=build_spec(result.spec, {"data.test": full.data.test}))
-    note = f"Tuned in {len(result.trials)} trials: validation loss {result.loss:.5g}, from {result.default_loss:.5g}"
+    note = f"Tuned up to trial {len(result.trials)}: validation loss {result.loss:.5g}, from {result.default_loss:.5g}"
     return replace(result, spec=_written(best, inputs, out, note))
 
 

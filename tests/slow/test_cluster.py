@@ -51,14 +51,17 @@ def test_workers_give_the_weights_of_one_process(tmp_path, options):
 
 
 def test_three_workers_draw_their_own_negatives(tmp_path):
-    logs.shop(4000)["log"][["user", "item", "time"]].to_csv(tmp_path / "rows.csv", index=False)
+    (tables := logs.shop(4000))["log"][["user", "item", "time"]].to_csv(tmp_path / "rows.csv", index=False)
+    tables["items"].to_parquet(tmp_path / "items.parquet")
+    (scratch := tmp_path / ("long" * 30)).mkdir()
     settings = {f"log.{role}": role for role in logs.ROLES} | {
         "negatives.sampled": 3,
         "training.epochs": 3,
         "training.refit": "false",
     }
+    settings |= {"tables.items.data": tmp_path / "items.parquet", "tables.items.key": "item"}
     alone, _ = trained(tmp_path, "one", settings)
-    together, _ = trained(tmp_path, "three", settings, "--workers", 3, "--split-tables")
+    together, _ = trained(tmp_path, "three", settings, "--workers", 3, "--split-tables", "--scratch", scratch)
     assert together["valid"]["auc"] == pytest.approx(alone["valid"]["auc"], abs=0.03)
 
 

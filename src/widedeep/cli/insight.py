@@ -81,7 +81,8 @@ def _of_rows(result: dict[str, Any]) -> Iterator[str]:
     columns = [[name, f"{size:.3g}", f"{size / total:.1%}"] for name, size in result["importance"].items()]
     yield table([f"Importance in {result['rows']:,} rows", "mean size", "share"], columns)
     rows = [
-        [str(number), str(row["prediction"])[:20], f"{row['score']:.4g}"]
+        [" ".join(map(str, list(row.values())[: list(row).index("prediction")] or [number]))[:40]]
+        + [str(row["prediction"])[:20], f"{row['score']:.4g}"]
         + [f"{row[part]:+.3g}" for part in ("baseline", "wide", "deep")]
         + [", ".join(f"{name} {share:+.2g}" for name, share in list(row["contributions"].items())[:3])]
         for number, row in enumerate(result["explanations"], start=1)

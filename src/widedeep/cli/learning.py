@@ -90,7 +90,7 @@ def tune(
     show(
         as_json,
         {"out": out} | vars(result) | {"spec": result.spec.model_dump(mode="json", exclude_none=True)},
-        f"Validation loss {result.loss:.5g} after {len(result.trials)} trials, from {result.default_loss:.5g}",
+        f"Validation loss {result.loss:.5g} after trial {len(result.trials)}, from {result.default_loss:.5g}",
         *(f"  {key} = {json.dumps(value)}" for key, value in result.changes.items()),
         f"Wrote {out}",
     )

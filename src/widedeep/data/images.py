@@ -2,6 +2,7 @@
 
 import binascii
 import io
+import os
 import re
 import warnings
 from base64 import b64decode
@@ -25,7 +26,9 @@ class ImageError(Exception):
 def image_bytes(cell: str | bytes, folder: Path | None) -> bytes:
     """Text is a path from `folder`, or a `data:` URL. With no folder, as in a request, it is only ever base64."""
     if isinstance(cell, bytes):
-        return cell
+        if len(cell) > 4096 or not re.fullmatch(IMAGE_NAME.encode(), cell):
+            return cell
+        cell = os.fsdecode(cell)  # in a frame that mixes paths with bytes, all become bytes
     if (prefix := _DATA_URL.match(cell)) or folder is None:
         try:
             return b64decode("".join(cell[prefix.end() if prefix else 0 :].split()), validate=True)
@@ -41,7 +44,9 @@ def image_bytes(cell: str | bytes, folder: Path | None) -> bytes:
             raise ImageError(f"is over {MAX_BYTES >> 20} MB, the limit. Shrink the image.")
         return file.read_bytes()
     except (OSError, ValueError) as error:
-        raise ImageError(f"can't be read as a path: {getattr(error, 'strerror', error)}.") from None
+        raise ImageError(
+            f"can't be read as a path: {getattr(error, 'strerror', error)}. Base64 needs `data:;base64,` before it."
+        ) from None
 
 
 def decode(content: bytes) -> Any:
@@ -56,7 +61,9 @@ def decode(content: bytes) -> Any:
                 raise too_large
             image.draft(None, (LEAST_SIDE, LEAST_SIDE))
             image = ImageOps.exif_transpose(image)
-        if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+        if image.mode == "F" and image.getextrema()[1] <= 1:  # Pillow would take it for nearly black
+            image = image.point(lambda value: value * 255)
+        elif image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
             image = image.convert("I").point(lambda value: value / 257)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -1,6 +1,7 @@
 """Sources whose cells have types: Parquet, JSON Lines and tables in memory."""
 
 import glob
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -112,5 +113,8 @@ def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
 def _as_text(cell: Any) -> Any:
     if isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0:
         return [_as_text(item) for item in cell]
+    if hasattr(cell, "getbands"):  # a Pillow image
+        cell.save(file := io.BytesIO(), "TIFF", exif=cell.getexif(), compression="raw")
+        return file.getvalue()
     text = str(cell)
     return None if not isinstance(cell, str) and text in ("None", "nan", "<NA>", "NaT") else text

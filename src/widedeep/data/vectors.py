@@ -68,11 +68,15 @@ class AsVectors(Reading):
         return Vectors(codes, _keys(digests), names, matrix=self._encode(digests, order, texts.__getitem__, convention))
 
     def _of_images(self, cells: pa.Array, convention: Convention) -> Vectors:
-        if pa.types.is_struct(cells.type) and cells.type.get_field_index("bytes") >= 0:  # as `datasets` saves them
-            inner = pc.struct_field(cells, "bytes")
-            is_linked = inner.null_count == len(inner) and cells.type.get_field_index("path") >= 0
-            cells = pc.struct_field(cells, "path") if is_linked else inner
-        if "binary" in str(cells.type):
+        is_record = (
+            pa.types.is_struct(cells.type) and cells.type.get_field_index("bytes") >= 0
+        )  # as `datasets` saves them
+        if (
+            is_record
+            or pa.types.is_binary(cells.type)
+            or pa.types.is_large_binary(cells.type)
+            or pa.types.is_binary_view(cells.type)
+        ):
             values, codes = cells, np.arange(len(cells), dtype=np.int32)
         else:
             values, codes = distinct_text(cast(cells, pa.string(), "a path or an image's bytes"))
@@ -81,6 +85,7 @@ class AsVectors(Reading):
         def read(position: int, then: Callable[[bytes], Any]) -> Any:
             try:
                 cell = values[position].as_py()
+                cell = cell and (cell["bytes"] or cell.get("path")) if is_record else cell
                 return then(images.image_bytes(cell, convention.folder)) if cell else None
             except images.ImageError as error:
                 raise CellError(int(np.argmax(codes == position)), str(error)) from None
@@ -140,21 +145,20 @@ def parse_vectors(cells: pa.Array) -> Vectors:
     width = int(np.bincount(lengths[present], minlength=1).argmax())
     refuse(present & (lengths != width), f"isn't a vector of {width:,} numbers, as the column's others are.")
     refuse(lengths > MAX_WIDTH, f"has more than {MAX_WIDTH:,} numbers, the limit. Shorten the vectors.")
-    matrix = np.zeros((len(cells), width), np.float32)
+    rows, matrix = np.flatnonzero(present), np.zeros((present.sum() + 1, width), np.float32)  # the last is for gaps
     try:
-        matrix[present] = _numbers(cells).reshape(present.sum(), width)
+        matrix[:-1] = _numbers(cells).reshape(len(rows), width)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         row = next(row for row in range(len(cells)) if not _are_numbers(cells[row : row + 1]))
         raise CellError(row, "isn't a list of numbers. A printed array may have been cut short with `...`.") from None
-    present &= ~np.isnan(matrix).all(axis=1)  # as a join leaves a row that has no vector
-    matrix[~present] = 0
-    refuse(
-        ~(np.abs(matrix).max(axis=1, initial=0) < 1e18),
-        "has a number that is missing or huge. Mend it, or empty the cell.",
-    )
+    places = np.where(present, present.cumsum() - 1, len(rows))
+    empty = np.append(np.isnan(matrix[:-1]).all(axis=1), True)  # as a join leaves a row that has no vector
+    matrix[empty] = 0
+    is_odd = ~(np.abs(matrix).max(axis=1, initial=0) < 1e18)
+    refuse(is_odd[places], "has a number that is missing or huge. Mend it, or empty the cell.")
     keys = np.fromiter(map(farmhash.Fingerprint64, map(bytes, matrix)), np.uint64, len(matrix))
-    distinct, codes = group(np.where(present, keys, EMPTY))
-    return Vectors(codes, distinct, matrix=matrix[np.unique(codes, return_index=True)[1]])
+    distinct, codes = group(np.where(empty, EMPTY, keys)[places])
+    return Vectors(codes, distinct, matrix=matrix[places[np.unique(codes, return_index=True)[1]]])
 
 
 def _numbers(lists: pa.Array) -> np.ndarray:

@@ -11,7 +11,6 @@ import numpy as np
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import Clock
 from widedeep.data.encoded import SMALL_BATCH, Encoded, Indexed, Lists
-from widedeep.data.hashing import group
 from widedeep.data.ragged import offsets_of, rows_of, take_lists
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
@@ -218,7 +217,7 @@ class Encoder:
         values = scratch.zeros((total + 1, layout.values), np.float32)
         single = {table.name: scratch.zeros((total + 1, table.singles), np.int32) for table in layout.tables}
         pieces: dict[str, list[Lists]] = {table.name: [] for table in layout.tables if table.lists}
-        vectors: dict[str, list[Vectors]] = {name: [] for name in layout.fused}
+        vectors = {name: _Distinct(total, width, scratch) for name, width in layout.fused.items()}
         start = 0
         for block in blocks:
             columns = self._columns(block, self.used if features is None else features)
@@ -228,10 +227,10 @@ class Encoder:
             for name, lists in pieces.items():
                 lists.append(scratch.keep(_interleaved(columns.items[name], block.rows)))
             for name, each in columns.vectors.items():
-                vectors[name].append(scratch.keep(each))
+                vectors[name].add(each, start)
             start += block.rows
         joined = {name: _joined(lists, scratch) for name, lists in pieces.items()}
-        indexed = {name: _indexed(each, total, layout.fused[name], scratch) for name, each in vectors.items()}
+        indexed = {name: each.indexed() for name, each in vectors.items()}
         return Encoded(values, single, joined, indexed)
 
     def _columns(self, block: Block, features: Iterable[Feature]) -> "_Columns":
@@ -311,15 +310,24 @@ def _interleaved(items: list[tuple[np.ndarray, ...]], rows: int) -> Lists:
     return Lists(offsets_of(np.bincount(owners, minlength=rows)), *(field[order] for field in fields))
 
 
-def _indexed(pieces: list[Vectors], rows: int, width: int, scratch: Scratch) -> Indexed:
-    """The blocks' vectors, with each distinct one kept once, and zeros last for the padding row."""
-    distinct, places = group(np.concatenate([np.zeros(0, np.uint64), *(piece.distinct for piece in pieces)]))
-    codes, matrix = scratch.zeros((rows + 1,), np.int32), scratch.zeros((len(distinct) + 1, width), np.float32)
-    codes[:], start = len(distinct), 0
-    for piece in pieces:
-        own, places = np.split(places, [len(piece.distinct)])
-        codes[start : (start := start + len(piece))], matrix[own] = own[piece.codes], piece.matrix
-    return Indexed(codes, matrix)
+class _Distinct:
+    """The blocks' vectors, with each distinct one kept once."""
+
+    def __init__(self, rows: int, width: int, scratch: Scratch) -> None:
+        self._codes, self._width, self._scratch = scratch.zeros((rows + 1,), np.int32), width, scratch
+        self._places: dict[int, int] = {}
+        self._pieces = [np.zeros((1, width), np.float32)]  # for the padding row
+
+    def add(self, vectors: Vectors, start: int) -> None:
+        known, places = len(self._places), self._places
+        own = np.array([places.setdefault(key, len(places) + 1) for key in vectors.distinct.tolist()], np.int32)
+        new, first = np.unique(own, return_index=True)
+        self._codes[start : start + len(vectors)] = own[vectors.codes]
+        self._pieces.append(self._scratch.keep(vectors.matrix[first[new > known]]))
+
+    def indexed(self) -> Indexed:
+        matrix = self._scratch.zeros((len(self._places) + 1, self._width), np.float32)
+        return Indexed(self._codes, np.concatenate(self._pieces, out=matrix))
 
 
 def _joined(pieces: list[Lists], scratch: Scratch) -> Lists:

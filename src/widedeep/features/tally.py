@@ -6,6 +6,7 @@ Either way a row's own label never reaches its inputs.
 """
 
 import logging
+import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
@@ -89,8 +90,12 @@ class Tally(Remembering[spec.Tally]):
             self._keep(lambda: [(keys[kept], periods[kept], amounts[kept])])
 
     def _keep(self, pieces: Callable[[], Iterable[Entries]]) -> None:
-        """Of too many keys, the commonest are chosen first and summed after, so that no sum lacks some of its rows."""
-        if not (sums := Ledger.summed(pieces(), most := self.options.max_keys)):
+        """Of too many keys, the commonest are chosen first and summed after, so that no sum lacks some of its rows.
+
+        Where being chosen would tell a row of later events, or of its own label, all are kept.
+        """
+        most = sys.maxsize if self.clock or self.options.positives else self.options.max_keys
+        if not (sums := Ledger.summed(pieces(), most)):
             log.warning(
                 "Feature %r has reached its max_keys, %s. Its other values count as new.", self.name, f"{most:,}"
             )

@@ -55,10 +55,18 @@ def connected(workers: int, address: str | None) -> Iterator[None]:
                     raise InputError(f"Can't join Ray at {address}: {error}") from None
             else:
                 # Without this file in its home, Ray asks cloud providers' metadata addresses which cloud it is on.
-                home = stack.enter_context(tempfile.TemporaryDirectory(prefix="wd", ignore_cleanup_errors=True))
+                # Its sockets go there too, and their paths must be short.
+                short = "/tmp" if os.name == "posix" else None
+                home, spill = (
+                    stack.enter_context(tempfile.TemporaryDirectory(dir=each, ignore_cleanup_errors=True))
+                    for each in (short, None)
+                )
+                options |= {"_temp_dir": home, "object_spilling_directory": spill, "include_dashboard": False}
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-                with patch.dict(os.environ, HOME=home, PYTHONUSERBASE=site.getuserbase()):
-                    ray.init("local", num_cpus=workers, include_dashboard=False, _temp_dir=home, **options)
+                with patch.dict(os.environ, HOME=home, TMPDIR=spill, PYTHONUSERBASE=site.getuserbase()):
+                    ray.init("local", num_cpus=workers, **options)
+        if (cpus := ray.cluster_resources().get("CPU", 0)) < workers:
+            log.warning("The cluster has %d CPUs for %d workers. Training waits until it has grown.", cpus, workers)
         yield
 
 
@@ -106,7 +114,10 @@ class ClusterTeacher(Teacher):
         import ray
 
         shares, start = [list[Any]() for _ in range(self.workers)], 0
+        sides = {id(side.block): side.block for block in rows.blocks for side in block.sides}
+        sent = {key: ray.put(table) for key, table in sides.items()}  # once, and not with every block
         for block in rows.blocks:
+            block = replace(block, sides=tuple(side._replace(block=sent[id(side.block)]) for side in block.sides))
             for rank, share in enumerate(shares):
                 share.append(ray.put(block.take(np.arange((rank - start) % self.workers, block.rows, self.workers))))
             start += block.rows

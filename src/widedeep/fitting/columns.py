@@ -289,6 +289,8 @@ def _add_content(
 ) -> None:
     """A text gets its words, a vector if there is an encoder, and a category too if it mostly repeats."""
     name = profile.name
+    if not profile.is_filled.any() and len(profile.cells) == profile.total_rows:
+        raise InputError(f"Column {name!r} is empty in every row. Fill it, or drop it.")
     if kind != "text":
         defaults = {"encoder": search.image_encoder} if kind == "image" and search.image_encoder else {}
         proposal.features[name] = pinned(_given(KINDS[kind], defaults, given, name))

@@ -14,8 +14,8 @@ from widedeep.features.encoder import Encoder
 
 SLOTS = {"ftrl": 2, "adagrad": 1, "adam": 2, "adamw": 2, "sgd": 1}
 """The numbers that each optimizer keeps for a weight."""
-COPIES = 2
-"""Of the weights and their slots: those that train, and the best epoch's."""
+COPIES = 3
+"""Of the weights and their slots: those that train, the best epoch's, and a checkpoint's."""
 CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 

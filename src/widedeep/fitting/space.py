@@ -35,6 +35,7 @@ class Space:
         dials += ["deep.gates_l1"] * spec.deep.gates + ["fusion.l2"] * bool(spec.fusion.l2)
         unused = {"wide": not spec.wide.enabled, "deep": not spec.deep.enabled, "embeddings": not has_embeddings}
         fixed = [*held, *(group for group, is_unused in unused.items() if is_unused)]
+        fixed += [] if layers else [DROPOUT, "deep.batch_norm"]
         # A rate or an L1 means nothing under another optimizer.
         fixed += [f"{key.rpartition('.')[0]}.name" for key in held if ".optimizer." in key]
 

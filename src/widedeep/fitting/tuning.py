@@ -5,6 +5,7 @@ of the best so far, such as its layers. The next keeps the best's choices, and s
 turn the dials. Once every choice has been tried, Optuna picks those too.
 """
 
+import json
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -52,16 +53,17 @@ class Tuner:
         self._space, self._full = Space(prepared.spec, held, has_embeddings), prepared.spec
         if not self._space.start:
             raise InputError("--set holds every option that could be tuned. Leave some out.")
-        storage = None
-        if journal:  # it may hold studies of other data or settings, which are left alone
-            journal.parent.mkdir(parents=True, exist_ok=True)
-            storage = optuna.storages.JournalStorage(
-                JournalFileBackend(str(journal), JournalFileOpenLock(str(journal)))
-            )
+        if journal:
+            progress.say(f"Trials are kept in {journal}. If this is stopped, the same command goes on from them.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
-            storage=storage,
-            study_name=" ".join([job_mark(self._encoder, [prepared.train, prepared.valid]), *self._space.start]),
+            storage=journal and _storage(journal),
+            study_name=" ".join(
+                [
+                    job_mark(self._encoder, [prepared.train, prepared.valid, *prepared.events.values()]),
+                    *self._space.start,
+                ]
+            ),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
             load_if_exists=True,
         )
@@ -69,7 +71,7 @@ class Tuner:
     def run(self, trials: int | None, seconds: float | None) -> Tuning:
         """Until the study has that many `trials`, or until a trial ends after that many `seconds`."""
         started, done = time.monotonic(), len(self._finished)
-        self._progress.say(f"Going on from {done} trials") if done else None
+        self._progress.say(f"Going on after trial {done}") if done else None
         while not done or (done < (trials or done + 1) and time.monotonic() - started < (seconds or float("inf"))):
             self._try(done)
             done += 1
@@ -126,6 +128,17 @@ class Tuner:
             "epochs": len(trial.intermediate_values),
             "changes": self._space.changes(self._space.spec(trial.params)),
         }
+
+
+def _storage(journal: Path) -> optuna.storages.JournalStorage:
+    """It may hold studies of other data or settings, which are left alone."""
+    try:
+        for line in journal.read_bytes().splitlines() if journal.exists() else ():
+            json.loads(line)["op_code"]
+    except (ValueError, KeyError, TypeError):  # Optuna would write after it, and fail later
+        raise InputError(f"{journal} is damaged, or doesn't hold trials. Move it, or choose another --out.") from None
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    return optuna.storages.JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal))))
 
 
 class _Pruning(Progress):

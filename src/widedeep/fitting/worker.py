@@ -3,12 +3,13 @@
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 from threadpoolctl import threadpool_limits
 
+from widedeep.data.blocks import Block
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.errors import DivergedError, InputError
@@ -23,7 +24,7 @@ Report = Callable[[Any, Any], None]
 
 @dataclass(frozen=True)
 class Assignment:
-    """The course, the shares' blocks and the positions are references into Ray's object store."""
+    """The course, the shares' blocks, their side tables and the positions are references into Ray's object store."""
 
     course: Any
     shares: list[list[Any]]
@@ -44,7 +45,15 @@ def work(config: dict[str, Assignment]) -> None:
         if team.rank < (1 if kind == "progress" else len(assignment.positions)) or kind == "error":
             assignment.reports.put((kind, team.rank, content))
 
-    course, rows = ray.get(assignment.course), Rows(map(ray.get, assignment.shares[team.rank]), Scratch())
+    fetch = cache(ray.get)
+
+    def with_sides(block: Block) -> Block:
+        return replace(block, sides=tuple(side._replace(block=fetch(side.block)) for side in block.sides))
+
+    course, rows = (
+        ray.get(assignment.course),
+        Rows((with_sides(ray.get(each)) for each in assignment.shares[team.rank]), Scratch()),
+    )
     examples = course.sampler.examples(rows, team.size + team.rank) if course.is_sampled else rows
     at = ray.get(assignment.positions[team.rank % len(assignment.positions)])
     teacher = Teacher(_Reported(report), keeper=_Sent(report, assignment.every), team=team)
@@ -91,5 +100,5 @@ class _Sent(Keeper):
 
     def keep(self, position: Position | None) -> None:
         assert position
-        self._report(int(position.state.step), position)
+        self._report((len(position.history), position.steps, position.is_finished), position)
         super().keep(position)

@@ -6,6 +6,7 @@ import numpy as np
 
 from widedeep.data.blocks import Block
 from widedeep.data.encoded import Encoded
+from widedeep.errors import InputError
 from widedeep.features.base import Feature
 from widedeep.features.encoder import Encoder
 from widedeep.network.architecture import Network, Weights
@@ -71,5 +72,7 @@ class Importance:
         self._rows, self._sums = self._rows + len(shares), self._sums + np.abs(shares).sum(axis=0)
 
     def result(self, contributions: Contributions) -> dict[str, Any]:
-        (means,) = contributions.records(self._sums[None] / (self._rows or 1))
+        if not self._rows:
+            raise InputError("The data has no rows, so there is nothing to explain.")
+        (means,) = contributions.records(self._sums[None] / self._rows)
         return {"rows": self._rows, "importance": means["contributions"], "halves": {k: means[k] for k in PARTS[1:]}}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from widedeep.data.blocks import AsNumbers, Block
+from widedeep.features.base import Feature
 from widedeep.features.buckets import Buckets
 from widedeep.features.keyed import Keyed
 from widedeep.features.numeric import Numeric
@@ -34,7 +35,8 @@ def overview(scorer: Scorer) -> dict[str, Any]:
     task = f"the chance of {label.classes[1]}" if label.task == "binary" else task
     task = f"ranking {spec.log.item} for {spec.log.user}" if spec.negatives.sampled else task
     weights = sum(each.size for each in by_name(scorer.trained.weights, scorer.encoder.layout).values())
-    return {"label": spec.label, "task": task, "spec": spec, "summary": scorer.trained.summary, "weights": weights}
+    title = "Positives" if spec.label == "true" else spec.label
+    return {"label": title, "task": task, "spec": spec, "summary": scorer.trained.summary, "weights": weights}
 
 
 def strongest_rules(scorer: Scorer, top: int) -> list[dict[str, Any]]:
@@ -56,7 +58,7 @@ def _rules(scorer: Scorer, top: int) -> Iterator[tuple[float, dict[str, Any]]]:
             continue
         if not owner.spellings:
             continue
-        effects = _effects(scorer, wide[f"{name}/ids"])
+        effects = _effects(scorer, wide[f"{name}/ids"] * scorer.trained.typical.get(f"{name}/ids/scale", 1))
         counts = feature.state["counts"] if owner is feature else None
         sizes = np.abs(effects).max(axis=1) * (1 if counts is None else counts / (counts + DOUBT))
         leaves = [encoder.features[leaf] for leaf in feature.leaves]
@@ -94,12 +96,17 @@ def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
         name: {
             "of": subject(feature := encoder.features[name]),
             "values": grid.tolist(),
-            "labels": [number_text(feature, value) for value in grid],
+            "labels": _labels(feature, grid),
             "effects": (curve if scorer.label.outputs > 1 else curve[:, 0]).tolist(),
         }
         | ({"classes": list(scorer.label.classes)} if scorer.label.outputs > 1 else {})
         for (name, grid), curve in sorted(curves, key=lambda pair: -np.ptp(pair[1], axis=0).max())
     }
+
+
+def _labels(feature: Feature, grid: np.ndarray) -> list[str]:
+    texts = [number_text(feature, value) for value in grid]
+    return [f"<{texts[1]}", *(f"{text}+" for text in texts[1:])] if isinstance(feature, Buckets) else texts
 
 
 def _grid(feature: Numeric) -> np.ndarray:

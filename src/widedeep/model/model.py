@@ -185,7 +185,9 @@ class Model:
             for table in self._predictions(data, keep, format, warnings, explained=True):
                 shares = np.column_stack(table.columns[-len(contributions.titles) :])
                 sums.add(shares)
-                scored = table.select(["prediction", "score"])[: (wanted := top - len(first))].to_pylist()
+                scored = table.select(range(table.column_names.index("score") + 1))[
+                    : (wanted := top - len(first))
+                ].to_pylist()
                 first.extend(a | b for a, b in zip(scored, contributions.records(shares[:wanted]), strict=True))
                 yield table
 

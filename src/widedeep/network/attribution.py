@@ -40,12 +40,17 @@ def slots_of(layout: Layout, outputs: int) -> tuple[dict[str, slice], int]:
 
 
 def mean_inputs(network: Loaded, layout: Layout, encoded: Encoded) -> Weights:
-    """The typical row, by input name."""
+    """The typical row, by input name. Under `NAME/scale`, what a list's wide weights are multiplied by on average."""
     sums = (
         np.asarray(_slots(network, batch))[rows < encoded.rows].sum(axis=0) for rows, batch in padded_batches(encoded)
     )
     means = np.sum(list(sums), axis=0) / np.float32(encoded.rows)
-    return {name: means[where] for name, where in slots_of(layout, network.architecture.outputs)[0].items()}
+    typical = {name: means[where] for name, where in slots_of(layout, network.architecture.outputs)[0].items()}
+    for name, place in layout.places.items():
+        if place.table == WIDE and getattr(layout.inputs[name], "listed", False):
+            shares = (lists := encoded.lists[WIDE]).shares[lists.slots == place.column]
+            typical[f"{name}/scale"] = shares.mean(keepdims=True) if len(shares) else np.ones(1, np.float32)
+    return typical
 
 
 class Attribution:

@@ -90,14 +90,15 @@ class Pretrained:
 
     def __call__(self, values: list[Any]) -> np.ndarray:
         """float32 [values, width]."""
-        given = self.load()(values)
+        given, problem = self.load()(values), "something that isn't a matrix"
         with suppress(TypeError, ValueError):
             vectors = np.asarray(given, np.float32)
             if vectors.ndim == 2 and len(vectors) == len(values) and vectors.size and np.isfinite(vectors).all():
                 return vectors
+            problem = f"the shape {vectors.shape}" + ", with NaN or infinity" * (not np.isfinite(vectors).all())
         raise InputError(
             f"The encoder {self.name!r} must give a row of finite numbers for each of its {len(values)} values, "
-            f"and gave {type(given).__name__} {getattr(given, 'shape', '')}."
+            f"and gave {problem}."
         )
 
 
@@ -117,8 +118,8 @@ def _network(encoder: Pretrained) -> Function:
     except Exception as error:  # these libraries raise every kind, for files that aren't what they expect
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"Can't load {name!r} as an encoder of {content}s: {cause} It needs ONNX or safetensors weights, and "
-            "must work without code of its own."
+            f"Can't load {name!r} as an encoder of {content}s: {cause.rstrip('.')}. It must be a model of {content}s, "
+            "with ONNX or safetensors weights and no code of its own."
         ) from None
 
 

@@ -186,7 +186,7 @@ class Tally(OfEvents, OfFeatures):
     smoothing: Positive = 5.0
     """A value's mean label is pulled towards the overall mean as if by this many more rows."""
     max_keys: Count = MAX_KEYS
-    """The most values that are tallied. They are the commonest."""
+    """The most values that are tallied: the commonest. It doesn't apply with `log.time` or `positives`."""
     actions: Names = ()
     """Columns or SQL expressions whose sums and rates are kept too. An empty cell counts as 0."""
     windows: Windows | None = None

@@ -45,6 +45,7 @@ class Position:
     best: State | None = None
     best_epoch: int = 0
     best_loss: float = math.inf
+    is_finished: bool = False
 
     @classmethod
     def start(cls, state: State) -> "Position":

@@ -16,6 +16,7 @@ from widedeep.training.checkpoints import Keeper, Position
 from widedeep.training.feed import Feed, Stack
 from widedeep.training.metrics import Metrics
 from widedeep.training.state import State, plan_and_dials
+from widedeep.training.team import check_device_memory
 
 BLOWN_UP = 1000
 """A run has diverged when its loss is this many times an untrained model's."""
@@ -55,7 +56,10 @@ def run_epochs(
     keeper: Keeper,
 ) -> Run:
     """Goes on from `at`, which it changes."""
-    trainer, numbers = _Trainer(network, spec, at, feed, keeper), range(len(at.history) + 1, goal.epochs + 1)
+    if at.is_finished:
+        return Run(at.state, at.best_epoch, at.history)
+    trainer = _Trainer(network, spec, at, feed, keeper)
+    numbers = range(len(at.history) + 1, goal.epochs + 1)
     progress.start(goal.title, goal.epochs, feed.steps)
     progress.advance(len(at.history) * feed.steps + at.steps)
     for epoch, stacks in zip(numbers, feed.epochs(spec.training.seed, numbers, at.steps), strict=True):
@@ -77,6 +81,8 @@ def run_epochs(
             trainer.keep_as_best()
     if not at.best:
         raise trainer.diverged("No epoch had a finite validation loss")
+    if feed.team.gathered(keeper.is_due()).any():
+        keeper.keep(replace(at, state=at.best, best=None, is_finished=True))
     return Run(at.best, at.best_epoch, at.history)
 
 
@@ -85,6 +91,7 @@ class _Trainer:
         self._spec, self._at, self._team, self._keeper = spec, at, feed.team, keeper
         plan, dials = plan_and_dials(network, spec, at.averaged_from)
         self._plan = replace(plan, workers=self._team.size, split=self._team.split)
+        check_device_memory(at.state)
         self._dials, at.state = self._team.placed((dials, at.state))
 
     def epoch(self, stacks: Iterator[Stack], progress: Progress) -> float:

@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from widedeep.data.encoded import Encoded
+from widedeep.errors import LimitError
 from widedeep.network.architecture import Weights
 from widedeep.training.state import Dials, Plan, State
 from widedeep.training.step import WORKERS, table_rows, train_steps
@@ -22,6 +23,15 @@ def on_cpu() -> bool:
 
 def device_name() -> str:
     return "the CPU" if on_cpu() else jax.local_devices()[0].device_kind
+
+
+def check_device_memory(state: State) -> None:
+    needed, limit = sum(each.nbytes for each in jax.tree.leaves(state)), jax.local_devices()[0].memory_stats() or {}
+    if needed > limit.get("bytes_limit", needed):
+        raise LimitError(
+            f"This model needs {needed / 1e9:,.1f} GB on {device_name()}, which has {limit['bytes_limit'] / 1e9:,.1f}. "
+            "Lower embeddings.dimension, or use more --workers with --split-tables."
+        )
 
 
 class Team:
