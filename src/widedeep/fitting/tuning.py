@@ -57,7 +57,7 @@ class Tuner:
             progress.say(f"Trials are kept in {journal}. If this is stopped, the same command goes on from them.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
-            storage=journal and _storage(journal),
+            storage=_storage(journal) if journal else None,
             study_name=" ".join(
                 [
                     job_mark(self._encoder, [prepared.train, prepared.valid, *prepared.events.values()]),
