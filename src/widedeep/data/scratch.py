@@ -13,11 +13,11 @@ import tempfile
 import threading
 import time
 import weakref
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+import psutil
 
 MEMORY_BYTES = 768 << 20
 """For all of a data set's arrays. If its parsed rows alone pass a third of this, all that follows goes to disk."""
@@ -46,6 +46,7 @@ class Scratch:
         self._spare *= self._taken <= MEMORY_BYTES // 3
         if self._fits(size):
             return value
+        _pages(os.getpid()).trim()  # rows picked from every block bring in pages faster than the thread looks
         if not self._file or self._file.free < size:  # files grow, since each holds a descriptor open
             self._file = _File.new(max(size, FILE_BYTES, self._taken // 8))
         return pickle.loads(skeleton, buffers=list(map(self._file.append, arrays)))
@@ -91,7 +92,7 @@ class _File(mmap.mmap):
         file = cls(opened.fileno(), size)
         file.opened, file.free = opened, size
         weakref.finalize(file, opened.close)
-        _mapped(os.getpid()).append(weakref.ref(file))
+        _pages(os.getpid()).files.append(weakref.ref(file))
         return file
 
     @staticmethod
@@ -106,20 +107,30 @@ class _File(mmap.mmap):
         return view
 
 
-@cache
-def _mapped(process: int) -> list[weakref.ref[mmap.mmap]]:
-    """The files' pages, and a thread that watches them. Letting go loses nothing: they are read again on use."""
-    import psutil
+class _Pages:
+    """The files' pages in this process. Letting go of them loses nothing: they are read again on use."""
 
-    def watch() -> None:
+    def __init__(self) -> None:
+        self.files: list[weakref.ref[_File]] = []
+        self._process = psutil.Process()
+        self._usual = getattr(self._process.memory_info(), "shared", 0)  # only Linux counts them against a process
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def trim(self) -> None:
+        if self._usual and self._process.memory_info().shared > self._usual + RESIDENT_BYTES:
+            for file in self._open():
+                file.madvise(mmap.MADV_DONTNEED)
+
+    def _open(self) -> list[_File]:
+        return [file for each in list(self.files) if (file := each()) is not None]
+
+    def _watch(self) -> None:
         while True:
-            time.sleep(0.02 if any(pages() is not None for pages in files) else 1)
-            if psutil.Process().memory_info().shared > usual + RESIDENT_BYTES:
-                for pages in list(files):
-                    with suppress(AttributeError):  # it is gone
-                        pages().madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+            time.sleep(0.02 if self._open() else 1)
+            self.trim()
 
-    files: list[weakref.ref[mmap.mmap]] = []
-    if usual := getattr(psutil.Process().memory_info(), "shared", 0):  # only Linux counts them against a process
-        threading.Thread(target=watch, daemon=True).start()
-    return files
+
+@cache
+def _pages(process: int) -> _Pages:
+    """One for each process: threads don't survive a fork."""
+    return _Pages()

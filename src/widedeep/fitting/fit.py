@@ -98,7 +98,7 @@ def _train(
     """Also returns the typical row."""
     encoder = (course := fitted_course(prepared, rows, valid)).encoder
     run = teacher.train(course, teacher.keeper.resumed() or beginning(encoder), goal)
-    typical = typical_row(encoder, run.state.scoring_weights, course.examples.blocks)
+    typical = typical_row(encoder, run.state.scoring_weights, course.examples)
     encoder.forget_rows(Ageing())
     return encoder, run, typical
 

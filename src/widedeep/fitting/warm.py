@@ -80,7 +80,7 @@ def warm_start(
             encoder, state.scoring_weights, delivery.log.where(delivery.unlearned) if continuing else rows
         )
         fingerprints = sketch([fingerprints, fingerprints_of(encoder, delivery.tables, rows)])
-        typical = typical_row(encoder, state.scoring_weights, examples.blocks)
+        typical = typical_row(encoder, state.scoring_weights, examples)
         if not continuing:
             gaps = Gaps(encoder, rows.sample.blocks, trained_on=True).with_events(others).blended(gaps)
     if continuing:

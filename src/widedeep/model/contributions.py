@@ -4,27 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import Block
 from widedeep.data.encoded import Encoded
+from widedeep.data.rows import Rows
 from widedeep.errors import InputError
 from widedeep.features.base import Feature
 from widedeep.features.encoder import Encoder
 from widedeep.network.architecture import Network, Weights
 from widedeep.network.attribution import Attribution, mean_inputs
-from widedeep.network.inference import BATCH_SIZES, Loaded
+from widedeep.network.inference import Loaded
 
 PARTS = ("baseline", "wide", "deep")
+TYPICAL_ROWS = 1800
 
 
-def typical_row(encoder: Encoder, weights: Weights, blocks: list[Block]) -> Weights:
-    """The mean inputs of a batch of rows from all over these blocks."""
-    ends = np.cumsum([block.rows for block in blocks])
-    chosen = np.random.default_rng(0).choice(ends[-1], min(ends[-1], BATCH_SIZES[-1]), replace=False)
-    parts = np.split(chosen := np.sort(chosen), chosen.searchsorted(ends[:-1]))
-    some = [
-        block.take(rows - end + block.rows) for block, rows, end in zip(blocks, parts, ends, strict=True) if len(rows)
-    ]
-    return mean_inputs(Loaded.of(Network.of(encoder), weights), encoder.layout, encoder.encode(some))
+def typical_row(encoder: Encoder, weights: Weights, rows: Rows) -> Weights:
+    """The mean inputs of about a batch of the rows."""
+    some = rows.where(rows.drawn(0, "typical", TYPICAL_ROWS / len(rows)))
+    return mean_inputs(Loaded.of(Network.of(encoder), weights), encoder.layout, encoder.encode(some.blocks))
 
 
 def columns_of(feature: Feature) -> list[str]:
