@@ -7,9 +7,16 @@ from tables import cases, fitted, golden
 
 from widedeep.data.keys import Keys, fingerprints, parse_keys
 from widedeep.features.cross import TENSORFLOW_SEED, cross_keys
+from widedeep.fitting import sizing
 
 HASHING = golden("hashing")
 INPUTS = HASHING["cross_inputs"]
+
+
+@pytest.fixture(autouse=True)
+def any_size(monkeypatch):
+    """Only ids are computed here, for tables that are never allocated."""
+    monkeypatch.setattr(sizing, "memory_bytes", lambda: 2**50)
 
 
 def is_clean(value):
