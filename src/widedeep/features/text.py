@@ -15,10 +15,10 @@ from widedeep.data.words import AsWords
 from widedeep.features.base import Ids, Values
 from widedeep.features.keyed import Keyed
 
-LENGTH = 16
+LENGTH = 12
 """Of a text's vector of terms on the wide half, however many it has. So each of a title's few words counts for more."""
-PADDING = 8
-"""Terms that every text is taken to have besides its own, or a text of one word would get an extreme score."""
+LEAST_TERMS = 5
+"""A shorter text counts as this long, or one of a single word would get an extreme score."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Text(Keyed[spec.Text]):
             ids = encoded[0]
             assert isinstance(ids, Ids) and ids.offsets is not None
             lengths = np.diff(ids.offsets)
-            encoded[0] = ids._replace(scales=LENGTH / (np.repeat(lengths, lengths) + PADDING) ** 0.5)
+            encoded[0] = ids._replace(scales=LENGTH / np.repeat(lengths, lengths).clip(LEAST_TERMS) ** 0.5)
         return encoded
 
     def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:
