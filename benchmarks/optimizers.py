@@ -17,8 +17,8 @@ import widedeep
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES
 
 HALVES = {"wide": ["ftrl", "adagrad", "adam", "sgd"], "deep": ["adamw", "adam", "adagrad", "ftrl", "sgd"]}
-ARTICLE = {"wide.optimizer.rate": 0.001, "training.batch_size": 2048}
-ARTICLE |= {f"{group}.optimizer": {"name": "adagrad", "rate": 0.01} for group in ("embeddings", "deep")}
+QUOTED = {"wide.optimizer.rate": 0.001, "training.batch_size": 2048}
+QUOTED |= {f"{group}.optimizer": {"name": "adagrad", "rate": 0.01} for group in ("embeddings", "deep")}
 
 
 def variants():
@@ -30,8 +30,8 @@ def variants():
             yield f"{half}: {name}", [{f"{half}.optimizer": {"name": name, "rate": rate * k}} for k in (0.25, 1, 4)]
     for key, values in {"deep.dropout": [0, 0.3], "deep.l2": [0, 0.002], "deep.batch_norm": [True]}.items():
         yield from ((f"{key} = {value}", [{key: value}]) for value in values)
-    yield "wide 0.001, deep 0.01, batch 2048", [ARTICLE]
-    yield "the same with batch norm", [ARTICLE | {"deep.batch_norm": True}]
+    yield "wide 0.001, deep 0.01, batch 2048", [QUOTED]
+    yield "the same with batch norm", [QUOTED | {"deep.batch_norm": True}]
 
 
 def best_of(spec, choices):

@@ -87,11 +87,20 @@ def test_ids_found_on_the_device_give_the_same_model(rows, model, monkeypatch):
     )
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(scope="module")
 def unbroken(rows):
     return widedeep.train(rows, "bought", settings=LONG, verbose=False)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("calls", [1, 7, 9, 21, 28, 30])
 def test_ctrl_c_and_resume_give_the_weights_of_an_unbroken_run(rows, unbroken, calls, tmp_path, monkeypatch):
     """An epoch is five or six calls. One stop is at the end of the first run, and the last two are in the refit."""
