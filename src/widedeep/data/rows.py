@@ -72,10 +72,13 @@ class Rows:
         parts = zip(self.blocks, self._by_block(mask), strict=True)
         return Rows((block.take(np.flatnonzero(part)) for block, part in parts), self.scratch)
 
+    def draws(self, seed: int, purpose: str) -> Iterator[np.ndarray]:
+        """A number from 0 to 1 for each row, block by block."""
+        return (hashes % np.uint64(2**32) / 2**32 for hashes in self._hashes(seed, purpose))
+
     def drawn(self, seed: int, purpose: str, share: float) -> np.ndarray:
         """A mask of about this share of the rows. A larger share has all that a smaller one does."""
-        masks = (hashes % np.uint64(2**32) / 2**32 < share for hashes in self._hashes(seed, purpose))
-        return np.concatenate([np.zeros(0, bool), *masks])
+        return np.concatenate([np.zeros(0, bool), *(each < share for each in self.draws(seed, purpose))])
 
     def _hashes(self, seed: int, purpose: str) -> Iterator[np.ndarray]:
         salt, start = mix(seed, np.array([int.from_bytes(purpose.encode())])), 0

@@ -54,14 +54,14 @@ def connected(workers: int, address: str | None) -> Iterator[None]:
                 except (ConnectionError, ValueError) as error:
                     raise InputError(f"Can't join Ray at {address}: {error}") from None
             else:
-                # Without this file in its home, Ray asks cloud providers' metadata addresses which cloud it is on.
-                # Its sockets go there too, and their paths must be short.
+                # Ray's sockets go in its home, and their paths must be short.
                 short = "/tmp" if os.name == "posix" else None
                 home, spill = (
                     stack.enter_context(tempfile.TemporaryDirectory(dir=each, ignore_cleanup_errors=True))
                     for each in (short, None)
                 )
                 options |= {"_temp_dir": home, "object_spilling_directory": spill, "include_dashboard": False}
+                # Without this file, Ray asks cloud providers' metadata addresses which cloud it is on.
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
                 with patch.dict(os.environ, HOME=home, TMPDIR=spill, PYTHONUSERBASE=site.getuserbase()):
                     ray.init("local", num_cpus=workers, **options)

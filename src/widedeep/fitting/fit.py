@@ -35,9 +35,8 @@ def fit(prepared: Prepared, teacher: Teacher) -> Trained:
     teacher.progress.say(f"Training on {teacher.place}")
     refits = spec.training.refit and prepared.train is not prepared.rows
     if not (first := keeper.notes):
-        encoder, run, typical = _train(
-            prepared, teacher, prepared.train, prepared.valid, Goal("Training", spec.training.epochs)
-        )
+        goal = Goal("Training", spec.training.epochs)
+        encoder, run, typical = _train(prepared, teacher, prepared.train, prepared.valid, goal, is_kept=not refits)
         first = _findings(prepared, encoder, run)
         if refits:
             keeper.note(first)
@@ -47,7 +46,7 @@ def fit(prepared: Prepared, teacher: Teacher) -> Trained:
         # Memorising ids sets in suddenly, and not at the same epoch in every run. With no rows left to
         # validate on, its sign is a training loss well below the one at which the first run was best.
         goal = Goal("Refitting", first["epoch"], least_loss=0.97 * history[first["epoch"] - 1]["train_loss"])
-        encoder, run, typical = _train(prepared, teacher, rows, None, goal)
+        encoder, run, typical = _train(prepared, teacher, rows, None, goal, is_kept=True)
 
     fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), list(prepared.warnings)
     given = prepared.valid if prepared.train is prepared.rows else None
@@ -93,12 +92,12 @@ def beginning(encoder: Encoder) -> Position:
 
 
 def _train(
-    prepared: Prepared, teacher: Teacher, rows: Rows, valid: Rows | None, goal: Goal
+    prepared: Prepared, teacher: Teacher, rows: Rows, valid: Rows | None, goal: Goal, is_kept: bool
 ) -> tuple[Encoder, Run, Weights]:
-    """Also returns the typical row."""
+    """Also returns the typical row, which only the model that `is_kept` needs."""
     encoder = (course := fitted_course(prepared, rows, valid)).encoder
     run = teacher.train(course, teacher.keeper.resumed() or beginning(encoder), goal)
-    typical = typical_row(encoder, run.state.scoring_weights, course.examples)
+    typical = typical_row(encoder, run.state.scoring_weights, course.examples) if is_kept else {}
     encoder.forget_rows(Ageing())
     return encoder, run, typical
 

@@ -32,7 +32,7 @@ class Resources:
             raise InputError("--workers must be 1 or more, and --checkpoint-every can't be negative.")
         if self.workers == 1 and (self.ray_address or self.split_tables):
             raise InputError("--ray-address and --split-tables need --workers 2 or more.")
-        if self.workers > 1 and not find_spec("ray"):
+        if self.workers > 1 and not find_spec("ray"):  # Ray reads its settings on import, so that must wait
             with needing("ray", "Training on several workers"):
                 import ray  # noqa: F401
 

@@ -100,9 +100,9 @@ def _with_intervals(metrics: Metrics, names: Sequence[str], measure: Measure, gr
 
 
 def _asked_slices(slicer: Evaluation, rows: Rows, measure: Measure) -> Table:
-    slices = Slices(slicer.by or "")
+    slices = Slices(slicer)
     for block in rows.blocks:
-        slices.add(slicer.slice_keys(block), getattr(slicer.by_reading, "ignore_case", False))
+        slices.add(block)
     return [(name or "empty", measure(each)) for name, each in slices.rows().items()]
 
 

@@ -181,14 +181,13 @@ def _parts(rows: Rows, clock: Clock) -> dict[str, Rows]:
         return {}
     days = clock.days(rows.column(clock.times)) if clock else np.zeros(len(rows), int)
     files = rows.column(lambda block: np.full(block.rows, block.file))
+    draws = np.concatenate(list(rows.draws(0, "check")))
     _, firsts, codes, sizes = np.unique(mix(files, days), return_index=True, return_inverse=True, return_counts=True)
     most, parts = max(2000, MOST_CHECKED // len(sizes)), {"the smaller files and days": (sizes < LEAST_CHECKED)[codes]}
     for code in np.flatnonzero(sizes >= LEAST_CHECKED):
         name = f"file {files[firsts[code]] + 1} of DATA" + f", on {day_name(days[firsts[code]])}" * bool(clock)
         parts[name] = codes == code
-    return {
-        name: rows.where(mask & rows.drawn(0, "check", most / mask.sum())) for name, mask in parts.items() if mask.any()
-    }
+    return {name: rows.where(mask & (draws * mask.sum() < most)) for name, mask in parts.items() if mask.any()}
 
 
 def _newest(live: Trained, delivery: Delivery) -> np.ndarray:

@@ -52,11 +52,11 @@ class Evaluation:
         warnings += empty_row_warnings(sources)
 
     def of_blocks(self, blocks: Iterable[Block]) -> Metrics:
-        slices, warnings = Slices(self.by or ""), list[str]()
+        slices, warnings = Slices(self), list[str]()
 
         def sliced() -> Iterable[Block]:
             for block in blocks:
-                slices.add(self.slice_keys(block), getattr(self.by_reading, "ignore_case", False))
+                slices.add(block)
                 yield block
 
         if self.by or any(self._roles) or self.scorer.label.task != "binary":
@@ -152,23 +152,16 @@ class Evaluation:
         alike = [reading for reading in alike if not isinstance(reading, AsVectors | AsWords)]
         return next((r for r in alike if tables.home(self.by) or isinstance(r, AsKeys)), AsKeys(self.by))
 
-    def slice_keys(self, block: Block) -> Keys:
-        reading, clock = self.by_reading, self.scorer.encoder.clock
-        assert reading
-        values = block[reading]
-        if clock and reading == clock.reading:
-            days, codes = np.unique(clock.days(values), return_inverse=True)
-            return parse_keys(pa.array(map(day_name, days), pa.string()))[codes]
-        return values if isinstance(values, Keys) else parse_keys(reading.cells(values))
-
 
 class Slices:
     """The rows that have each value of a column, gathered block by block."""
 
-    def __init__(self, column: str) -> None:
-        self._column, self._total, self._pieces = column, 0, defaultdict[str, list[np.ndarray]](list)
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._column, self._reading, self._clock = evaluation.by, evaluation.by_reading, evaluation.scorer.encoder.clock
+        self._total, self._pieces = 0, defaultdict[str, list[np.ndarray]](list)
 
-    def add(self, keys: Keys, ignore_case: bool = False) -> None:
+    def add(self, block: Block) -> None:
+        keys, ignore_case = self._keys(block), getattr(self._reading, "ignore_case", False)
         order = np.argsort(keys.codes, kind="stable")
         codes, starts = np.unique(keys.codes[order], return_index=True)
         names = keys.spell(codes)[0].to_pylist()
@@ -179,6 +172,14 @@ class Slices:
             raise InputError(
                 f"Column {self._column!r} has more than {MAX_SLICES:,} values. Slice by one that has fewer."
             )
+
+    def _keys(self, block: Block) -> Keys:
+        assert self._reading
+        values = block[self._reading]
+        if self._clock and self._reading == self._clock.reading:
+            days, codes = np.unique(self._clock.days(values), return_inverse=True)
+            return parse_keys(pa.array(map(day_name, days), pa.string()))[codes]
+        return values if isinstance(values, Keys) else parse_keys(self._reading.cells(values))
 
     def rows(self) -> dict[str, np.ndarray]:
         names = sorted(self._pieces, key=lambda name: (not name.isdigit(), name.isdigit() * len(name), name))
