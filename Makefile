@@ -44,4 +44,4 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet catboost lightgbm pandas pyarrow scikit-learn || { rm -rf $@; false; }
 
 .venv-torch:
-	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet torch==2.13.0 fastapi 'uvicorn[standard]' numpy pyarrow safetensors || { rm -rf $@; false; }
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet torch==2.13.0 fastapi 'uvicorn[standard]' deepctr-torch numpy pandas pyarrow requests safetensors || { rm -rf $@; false; }

@@ -6,22 +6,16 @@ which counts the pages of its scratch files while it holds them.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from processes import ROOT, row
+from processes import ROOT, measured, row
 
 
-def measured(title, *arguments):
-    started, command = time.perf_counter(), [sys.executable, "-m", "widedeep", *map(str, arguments), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        result, usage = json.loads(process.stdout.read()), os.wait4(process.pid, 0)[2]
-    seconds, auc = time.perf_counter() - started, (result.get("test") or result).get("auc", "")
-    row(title, result["rows"], seconds, round(result["rows"] / seconds), usage.ru_maxrss * 1024 / 1e9, auc)
+def show(*arguments):
+    seconds, gigabytes, output = measured(*arguments, "--json")
+    rows, auc = (result := json.loads(output))["rows"], (result.get("test") or result).get("auc", "")
+    row(arguments[0], rows, seconds, round(rows / seconds), gigabytes, auc)
 
 
 def main():
@@ -34,10 +28,10 @@ def main():
     row("command", "rows", "seconds", "rows a second", "GB", "AUC")
     with tempfile.TemporaryDirectory() as out:
         for data in dict.fromkeys([arguments.small, arguments.large]):
-            measured("train", "train", data, *options, "--test", arguments.next_day, "--out", f"{out}/model")
-        measured("predict", "predict", f"{out}/model", arguments.large, "--out", f"{out}/scores.parquet")
+            show("train", data, *options, "--test", arguments.next_day, "--out", f"{out}/model")
+        show("predict", f"{out}/model", arguments.large, "--out", f"{out}/scores.parquet")
         if not arguments.inferred:
-            measured("evaluate", "evaluate", f"{out}/model", arguments.large)
+            show("evaluate", f"{out}/model", arguments.large)
 
 
 if __name__ == "__main__":

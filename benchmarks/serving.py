@@ -7,19 +7,15 @@ differ, and are drawn from the next day's rows.
 """
 
 import json
-import os
-import re
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from processes import ROOT
+from processes import ROOT, connected, request
 
 import widedeep
 
@@ -27,38 +23,12 @@ MODELS = {"click log": {}, "paper's size": {"embeddings.dimension": 46, "deep.la
 CANDIDATE = [f"c{k}" for k in range(1, 14)] + [f"i{k}" for k in range(1, 7)]
 
 
-@contextmanager
-def connected(command):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    with subprocess.Popen([*map(str, command), str(port)], env=environment, stderr=subprocess.DEVNULL) as server:
-        try:
-            while (connection := socket.socket()).connect_ex(("127.0.0.1", port)) and server.poll() is None:
-                time.sleep(0.1)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            yield connection
-        finally:
-            server.terminate()
-
-
-def post(connection, route, body):
-    """On a bare socket: an HTTP library would add more to a row's time than the server takes."""
-    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    connection.sendall(head.encode() + b"\r\n\r\n" + body)
-    head, _, answer = connection.recv(1 << 16).partition(b"\r\n\r\n")
-    assert head.startswith(b"HTTP/1.1 200"), head
-    while len(answer) < int(re.search(rb"content-length: (\d+)", head)[1]):
-        answer += connection.recv(1 << 16)
-    return answer
-
-
 def measure(connection, route, bodies):
     runs = []
     for _ in range(3):
         ends = [time.perf_counter()]
         for body in bodies:
-            post(connection, route, body)
+            request(connection, route, body)
             ends.append(time.perf_counter())
         runs.append([*np.percentile(np.diff(ends), [50, 99]) * 1000, -len(bodies) / (ends[-1] - ends[0])])
     return np.abs(np.min(runs, axis=0))
@@ -104,7 +74,7 @@ def main(train, next_day):
             }
             for server, command in servers.items():
                 with connected(command) as connection:
-                    served = json.loads(post(connection, "/v1/predict", json.dumps({"rows": rows[:2000]}).encode()))[
+                    served = json.loads(request(connection, "/v1/predict", json.dumps({"rows": rows[:2000]}).encode()))[
                         "scores"
                     ]
                     print(
