@@ -24,7 +24,7 @@ def timed(command, environment=None):
 
 
 def measured(*arguments):
-    """Our command's seconds, peak memory in GB, and output. A child starts with its parent's peak, so a small one runs it."""
+    """Our command's seconds, peak GB and output. A child starts with its parent's peak, so a small one runs it."""
     return timed([sys.executable, __file__, sys.executable, "-m", "widedeep", *arguments])[1]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from widedeep.cli.process import keep_arrow_from_pandas
 from widedeep.console import ConsoleProgress
 from widedeep.errors import DivergedError, InputError, Notices, printable
 
@@ -15,6 +16,7 @@ from widedeep.errors import DivergedError, InputError, Notices, printable
 @contextmanager
 def reporting(as_json: bool) -> Iterator[None]:
     """Show notices on stderr, and turn the failures that a user can act on into a message and an exit status."""
+    keep_arrow_from_pandas()
     logger, handler = logging.getLogger("widedeep"), Notices()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

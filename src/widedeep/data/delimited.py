@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -131,8 +132,9 @@ class Delimited(Source):
                 pa.csv.ParseOptions(
                     delimiter=self.separator, newlines_in_values=True, invalid_row_handler=self._ragged
                 ),
-                pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             ):
+                _check_utf8(batch)
                 # A quote left open in the last column swallows the rows after it without making any row ragged.
                 if not quotes_checked and pc.any(pc.match_substring(batch.columns[-1], "\n")).as_py():
                     quotes_checked = self._check_rows()
@@ -160,6 +162,13 @@ class Delimited(Source):
 
 def _filled(record: Record) -> int:
     return sum(bool(cell.strip()) for cell in record.cells)
+
+
+def _check_utf8(batch: pa.RecordBatch) -> None:
+    """Arrow checks cell by cell, which would be a third of reading. A column of ASCII needs none of that."""
+    for column in batch.columns:
+        if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
+            column.validate(full=True)
 
 
 def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 MEMORY_BYTES = 768 << 20
-"""For all of a data set's arrays. If its parsed rows alone pass a third of this, all that follows goes to disk."""
+"""For all of a data set's arrays. If its parsed rows alone pass half of this, all that follows goes to disk."""
 RESIDENT_BYTES, FILE_BYTES = 192 << 20, 256 << 20
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Scratch:
         skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         arrays = [buffer.raw() for buffer in buffers]
         self._taken += (size := sum(-(-len(array) // 64) * 64 for array in arrays))
-        self._spare *= self._taken <= MEMORY_BYTES // 3
+        self._spare *= self._taken <= MEMORY_BYTES // 2
         if self._fits(size):
             return value
         _pages(os.getpid()).trim()  # rows picked from every block bring in pages faster than the thread looks

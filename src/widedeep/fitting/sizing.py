@@ -12,8 +12,6 @@ from widedeep.features.base import Feature
 from widedeep.features.discrete import Discrete
 from widedeep.features.encoder import Encoder
 
-SLOTS = {"ftrl": 2, "adagrad": 1, "adam": 2, "adamw": 2, "sgd": 1}
-"""The numbers that each optimizer keeps for a weight."""
 COPIES = 3
 """Of the weights and their slots: those that train, the best epoch's, and a checkpoint's."""
 CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
@@ -31,7 +29,7 @@ def check_memory(encoder: Encoder) -> None:
     """Before the features are fitted, it counts what the spec already fixes: hashed tables, and the layers."""
     spec, sizes = encoder.spec, {name: _bytes(encoder, feature) for name, feature in encoder.features.items()}
     layers = spec.deep.layers or () if spec.deep.enabled else ()
-    in_layers = sum(map(math.prod, pairwise(layers))) * 4 * (2 + SLOTS[spec.deep.optimizer.name])
+    in_layers = sum(map(math.prod, pairwise(layers))) * 4 * (2 + len(spec.deep.optimizer.slots))
     needed, largest = COPIES * (sum(sizes.values()) + in_layers), max(sizes, key=sizes.__getitem__)
     if needed > (available := memory_bytes()):
         key = "hash_buckets" if getattr(encoder.features[largest].options, "hash_buckets", None) else "max_keys"
@@ -51,6 +49,6 @@ def _bytes(encoder: Encoder, feature: Feature) -> int:
     ):
         return 0
     spec, options = encoder.spec, feature.options
-    wide = encoder.label.outputs * (1 + SLOTS[spec.wide.optimizer.name]) * (options.wide and spec.wide.enabled)
-    deep = (options.dimension or 8) * (1 + SLOTS[spec.embeddings.optimizer.name])
+    wide = encoder.label.outputs * (1 + len(spec.wide.optimizer.slots)) * (options.wide and spec.wide.enabled)
+    deep = (options.dimension or 8) * (1 + len(spec.embeddings.optimizer.slots))
     return 4 * feature.size * (wide + deep * (options.deep == "embedding" and spec.deep.enabled))

@@ -220,9 +220,9 @@ class Model:
         if joined := [reading.column for reading in kept if scorer.trained.tables.home(reading.column)]:
             raise InputError(f"Can't keep {joined[0]!r}: it is a side table's column. Keep the table's key instead.")
         titles = scorer.contributions.titles if explained else []
-        for block in scorer.read(data, kept, format, warnings):
+        for block, encoded in scorer.encoded(scorer.read(data, kept, format, warnings)):
             watch.add(block)
-            encoded, copied = scorer.encoder.encode([block]), {reading.column: block[reading] for reading in kept}
+            copied = {reading.column: block[reading] for reading in kept}
             added = dict(zip(titles, scorer.contributions.of(encoded).T, strict=True)) if explained else {}
             table = prediction_table(scorer.label, compute_logits(scorer.network, encoded), copied, added, schema)
             schema = table.schema

@@ -8,9 +8,11 @@ import numpy as np
 
 from widedeep.data.blocks import Block, Reading
 from widedeep.data.clock import day_name
+from widedeep.data.encoded import Encoded
 from widedeep.data.opening import DataLike
 from widedeep.data.reader import Reader
 from widedeep.data.source import empty_row_warnings
+from widedeep.data.threads import ahead
 from widedeep.data.timeline import Timeline
 from widedeep.errors import InputError
 from widedeep.features.base import Feature
@@ -56,6 +58,11 @@ class Scorer:
                 "Give past rows their times, or they will see their own outcomes."
             )
         warnings += empty_row_warnings(sources)
+
+    def encoded(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Encoded]]:
+        """Each block is read and encoded while the network scores the last."""
+        pairs = ((block, self.encoder.encode([block])) for block in blocks)
+        return pairs if any(reading.is_slow for reading in self.encoder.readings) else ahead(pairs)
 
     def logits(self, block: Block) -> np.ndarray:
         return compute_logits(self.network, self.encoder.encode([block]))

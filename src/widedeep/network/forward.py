@@ -12,6 +12,7 @@ from widedeep.data.encoded import Batch, Lookups
 from widedeep.features.layout import WIDE, Expansion, Table
 from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Constants, Weights
 from widedeep.network.fusion import Token, attended, layered, linear_logits, tokens_of
+from widedeep.network.products import Product, product
 
 BATCH_NORM_EPSILON = 1e-3
 
@@ -21,6 +22,7 @@ class Training(NamedTuple):
 
     present: Array  # [batch, 1], 0 for the rows that pad it
     dropout: Callable[[Array, int], Array]
+    multiply: Product
     summed: Callable[[Array], Array]
     """Over all who have a part of the batch."""
 
@@ -57,9 +59,8 @@ def forward(
     architecture: Architecture, constants: Constants, weights: Weights, batch: Batch, training: Training | None = None
 ) -> Pass:
     inputs = gather(architecture, constants, weights, batch)
-    logits, statistics = head(
-        architecture, constants, weights, stem(architecture, constants, weights, inputs), training
-    )
+    sums = stem(architecture, constants, weights, inputs, training.multiply if training else product)
+    logits, statistics = head(architecture, constants, weights, sums, training)
     return Pass(logits, inputs.embeddings, statistics)
 
 
@@ -74,22 +75,23 @@ def gather(architecture: Architecture, constants: Constants, weights: Weights, b
     return Inputs(wide, _expand(constants.expansion, batch.values), embeddings, batch.vectors)
 
 
-def stem(architecture: Architecture, constants: Constants, weights: Weights, inputs: Inputs) -> Stem:
+def stem(
+    architecture: Architecture, constants: Constants, weights: Weights, inputs: Inputs, multiply: Product = product
+) -> Stem:
     """It is linear in the inputs."""
     wide, tokens = inputs.wide.sum(axis=1) + linear_logits(weights, inputs.vectors), tokens_of(weights, inputs.vectors)
     if not architecture.sizes:
         return Stem(wide, jnp.zeros((len(wide), 1)), {}, tokens)
 
-    # Dense inputs and embeddings meet the first kernel apart, so no gradient is computed for the former.
-    dense, kernel = inputs.dense, weights[FIRST_KERNEL]
+    kernel, units = weights[FIRST_KERNEL], inputs.dense.shape[1]
     if architecture.gates:  # scaling the kernel's rows is scaling the inputs, at no cost for each row
         kernel *= jnp.exp(weights[GATES])[constants.gate_of_unit, None]
-    units, factors = dense.shape[1], {}
-    x = dense @ kernel[:units]
-    if inputs.embeddings:
-        joined = jnp.concatenate(inputs.embeddings, axis=1)
-        x += joined @ kernel[units:]
-        factors = {name: joined[:, start - units : stop - units] for name, start, stop in architecture.factors}
+    joined = jnp.concatenate([inputs.dense, *inputs.embeddings], axis=1)
+    if inputs.embeddings and units > len(kernel) / 8:  # apart, many dense inputs are spared a gradient that isn't used
+        x = multiply(inputs.dense, kernel[:units]) + multiply(jnp.hstack(inputs.embeddings), kernel[units:])
+    else:
+        x = multiply(joined, kernel)
+    factors = {name: joined[:, start:stop] for name, start, stop in architecture.factors}
     return Stem(wide, x, factors, tokens)
 
 
@@ -105,7 +107,7 @@ def head(
         return training.dropout(x, layer) if training else x
 
     statistics: Weights = {}
-    hidden = None
+    hidden, multiply = None, training.multiply if training else product
     if architecture.sizes:
         x = stem.first_layer + weights["layers/0/bias"]
         for k in range(len(architecture.sizes) - 2):
@@ -113,7 +115,7 @@ def head(
             if architecture.batch_norm:
                 statistics |= _moments(hidden, training, f"layers/{k}") if training else {}
                 hidden = _normalise(hidden, weights | statistics, f"layers/{k}")
-            x = hidden @ weights[f"layers/{k + 1}/kernel"] + weights[f"layers/{k + 1}/bias"]
+            x = multiply(hidden, weights[f"layers/{k + 1}/kernel"]) + weights[f"layers/{k + 1}/bias"]
         logits += x
 
     tokens, depth = list(stem.tokens.values()), len(architecture.sizes)

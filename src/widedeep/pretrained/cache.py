@@ -1,22 +1,16 @@
 """Vectors on disk, by encoder and content. Processes may share it, and deleting it loses only time."""
 
 import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from widedeep.cache import cache_folder
 from widedeep.errors import InputError
 
 KEYS_A_QUERY = 500
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("WIDEDEEP_CACHE") or user_cache_path("widedeep"))
 
 
 def short_hash(*parts: str) -> str:

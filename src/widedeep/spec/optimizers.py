@@ -1,10 +1,10 @@
 """The optimizers' settings.
 
 Every optimizer is given the gradient of the loss *summed* over a batch's rows. A rate, an L1 or an
-accumulator therefore means the same at any batch size.
+accumulator therefore means the same at any batch size. `slots` are what it keeps for each weight.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -14,6 +14,7 @@ from widedeep.spec.base import NonNegative, Options, Positive, Share
 class Ftrl(Options):
     """Follow the regularised leader (McMahan et al. 2013). Its L1 gives exact zeros."""
 
+    slots: ClassVar = ("accumulator", "linear")
     name: Literal["ftrl"] = "ftrl"
     rate: Positive
     """Learning rate."""
@@ -30,6 +31,7 @@ class Ftrl(Options):
 class Adagrad(Options):
     """Adagrad (Duchi et al. 2011)."""
 
+    slots: ClassVar = ("accumulator",)
     name: Literal["adagrad"] = "adagrad"
     rate: Positive
     """Learning rate."""
@@ -42,6 +44,7 @@ class Adagrad(Options):
 class Adam(Options):
     """Adam (Kingma and Ba 2015), or AdamW with a weight decay. A table row rests while it is untouched."""
 
+    slots: ClassVar = ("mean", "square")
     name: Literal["adam", "adamw"] = "adam"
     rate: Positive
     """Learning rate."""
@@ -58,6 +61,7 @@ class Adam(Options):
 class Sgd(Options):
     """Stochastic gradient descent."""
 
+    slots: ClassVar = ("velocity",)
     name: Literal["sgd"] = "sgd"
     rate: Positive
     """Learning rate, for each row."""

@@ -101,6 +101,9 @@ class Training(Options):
     """In a binary task with `log.time`, shift the trained logits so that the latest rows' mean score is their rate."""
     start_at_mean: bool = True
     """Add a constant to the logits, so that an untrained model predicts the mean label."""
+    bfloat16: bool = True
+    """With batches of 512 or more, on a CPU with AVX-512 BF16, round the operands of large layers' products to
+    bfloat16, which is faster. Weights and scoring stay in float32."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Decides the held-out rows, the starting weights, the shuffling and dropout."""
 

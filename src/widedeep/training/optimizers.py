@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from widedeep.spec import Adagrad, Adam, Ftrl, Optimizer
+from widedeep.spec import Adagrad, Ftrl, Optimizer
 
 Slots = dict[str, Any]
 Settings = dict[str, Any]
@@ -31,9 +31,8 @@ def ftrl(weight: Array, gradient: Array, slots: Slots, settings: Settings, step:
 
 def adagrad(weight: Array, gradient: Array, slots: Slots, settings: Settings, step: Array) -> tuple[Array, Slots]:
     accumulator = slots["accumulator"] + gradient**2
-    return weight - settings["rate"] * gradient / (jnp.sqrt(accumulator) + settings["epsilon"]), {
-        "accumulator": accumulator
-    }
+    change = gradient / (jnp.sqrt(accumulator) + settings["epsilon"])
+    return weight - settings["rate"] * change, {"accumulator": accumulator}
 
 
 def adam(weight: Array, gradient: Array, slots: Slots, settings: Settings, step: Array) -> tuple[Array, Slots]:
@@ -68,6 +67,4 @@ def initial_slots(optimizer: Optimizer, weight: np.ndarray) -> Slots:
         return {"accumulator": np.full_like(weight, optimizer.initial_accumulator), "linear": linear}
     if isinstance(optimizer, Adagrad):
         return {"accumulator": np.full_like(weight, optimizer.initial_accumulator)}
-    return {
-        name: np.zeros_like(weight) for name in (["mean", "square"] if isinstance(optimizer, Adam) else ["velocity"])
-    }
+    return {name: np.zeros_like(weight) for name in optimizer.slots}

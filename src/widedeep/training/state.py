@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widedeep.network.architecture import Architecture, Constants, Network, Weights, optimizer_group
+from widedeep.network.products import has_bfloat16
 from widedeep.spec import Adam, Optimizer, Spec
 from widedeep.training.optimizers import Settings, Slots, initial_slots, settings_of
 
+BFLOAT16_BATCH = 512
 GATES_OPTIMIZER = Adam(rate=0.04)
 """Gates must open and close sooner than the layers can memorise noise, whatever the layers' own optimizer."""
 
@@ -47,6 +49,7 @@ class Plan:
     optimizers: tuple[tuple[str, str], ...]  # each group, and its rule
     dropout: bool
     embeddings_l2: bool
+    bfloat16: bool = False
     workers: int = 1
     split: bool = False
     """Whether each worker holds only every so-manyth row of the tables."""
@@ -72,7 +75,8 @@ def plan_and_dials(network: Network, spec: Spec, averaged_from: int = 0) -> tupl
     momentum = -1 if deep.batch_norm_momentum is None else deep.batch_norm_momentum
     numbers = deep.dropout, deep.l2 or 0, deep.gates_l1 or 0, spec.embeddings.l2, spec.fusion.l2 or 0, momentum
     rules = tuple((group, optimizer.name) for group, optimizer in optimizers.items())
-    plan = Plan(network.architecture, rules, bool(deep.dropout), bool(spec.embeddings.l2))
+    bfloat16 = spec.training.bfloat16 and (spec.training.batch_size or 0) >= BFLOAT16_BATCH and has_bfloat16()
+    plan = Plan(network.architecture, rules, bool(deep.dropout), bool(spec.embeddings.l2), bfloat16)
     settings = {group: settings_of(optimizer) for group, optimizer in optimizers.items()}
     return plan, Dials(
         network.constants, settings, np.uint32(spec.training.seed), np.int32(averaged_from), *map(np.float32, numbers)

@@ -17,6 +17,7 @@ from jax import Array
 from widedeep.network.architecture import GATES, Weights, optimizer_group
 from widedeep.network.forward import Training, forward
 from widedeep.network.losses import LOSSES
+from widedeep.network.products import bfloat16_product, product
 from widedeep.training.examples import Examples
 from widedeep.training.optimizers import RULES
 from widedeep.training.state import Dials, Plan, State
@@ -121,11 +122,11 @@ def _objective(
         kept = _random_bits(dials.seed, step, layer, rows, x.shape[1]) >= (dials.dropout * 2.0**32).astype(jnp.uint32)
         return jnp.where(kept, x / (1 - dials.dropout), 0)
 
-    training = Training(examples.present, dropout, partial(_summed, plan))
+    multiply = bfloat16_product if plan.bfloat16 else product
+    training = Training(examples.present, dropout, multiply, partial(_summed, plan))
     result = forward(plan.architecture, dials.constants, weights, examples.batch, training)
-    loss = (
-        LOSSES[plan.architecture.task](result.logits + examples.offsets[:, None], examples.targets) @ examples.weights
-    )
+    logits = result.logits + examples.offsets[:, None]
+    loss = LOSSES[plan.architecture.task](logits, examples.targets) @ examples.weights
     rates = {"layers": dials.layers_l2, "fusion": dials.layers_l2, "vectors": dials.fusion_l2}
     kernels = {name: weight for name, weight in weights.items() if name.endswith(("/kernel", "/linear"))}
     penalty = examples.present.sum() * sum(rates[name.split("/")[0]] * (w**2).sum() for name, w in kernels.items())
