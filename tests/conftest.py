@@ -10,6 +10,7 @@ import widedeep
 from widedeep.cli import app
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000, derandomize=False)
 settings.load_profile("seeded")
 
 

@@ -12,7 +12,7 @@ from widedeep.data.encoded import Batch, Lookups
 from widedeep.features.layout import WIDE, Expansion, Table
 from widedeep.network.architecture import FIRST_KERNEL, GATES, Architecture, Constants, Weights
 from widedeep.network.fusion import Token, attended, layered, linear_logits, tokens_of
-from widedeep.network.products import Product, product
+from widedeep.network.products import Product
 
 BATCH_NORM_EPSILON = 1e-3
 
@@ -59,7 +59,7 @@ def forward(
     architecture: Architecture, constants: Constants, weights: Weights, batch: Batch, training: Training | None = None
 ) -> Pass:
     inputs = gather(architecture, constants, weights, batch)
-    sums = stem(architecture, constants, weights, inputs, training.multiply if training else product)
+    sums = stem(architecture, constants, weights, inputs, training.multiply if training else jnp.matmul)
     logits, statistics = head(architecture, constants, weights, sums, training)
     return Pass(logits, inputs.embeddings, statistics)
 
@@ -76,7 +76,7 @@ def gather(architecture: Architecture, constants: Constants, weights: Weights, b
 
 
 def stem(
-    architecture: Architecture, constants: Constants, weights: Weights, inputs: Inputs, multiply: Product = product
+    architecture: Architecture, constants: Constants, weights: Weights, inputs: Inputs, multiply: Product = jnp.matmul
 ) -> Stem:
     """It is linear in the inputs."""
     wide, tokens = inputs.wide.sum(axis=1) + linear_logits(weights, inputs.vectors), tokens_of(weights, inputs.vectors)
@@ -107,7 +107,7 @@ def head(
         return training.dropout(x, layer) if training else x
 
     statistics: Weights = {}
-    hidden, multiply = None, training.multiply if training else product
+    hidden, multiply = None, training.multiply if training else jnp.matmul
     if architecture.sizes:
         x = stem.first_layer + weights["layers/0/bias"]
         for k in range(len(architecture.sizes) - 2):

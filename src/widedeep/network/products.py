@@ -1,13 +1,14 @@
-"""A layer's matrix product: in float32 or, to train faster on a CPU that has it, from operands in bfloat16."""
+"""A layer's matrix product from operands in bfloat16, which is twice as fast on a CPU that has them."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 
 LEAST_SIDE = 64
 """In a product with a shorter side, rounding the operands costs more than it saves."""
@@ -15,14 +16,9 @@ LEAST_SIDE = 64
 Product = Callable[[Array, Array], Array]
 
 
-def product(x: Array, kernel: Array) -> Array:
-    """XLA's own is slow for a kernel of one column, above all in its gradient."""
-    return (x * kernel.T).sum(axis=1, keepdims=True) if kernel.shape[1] == 1 else x @ kernel
-
-
 def bfloat16_product(x: Array, kernel: Array) -> Array:
     """Sums, the result and the gradients are float32 all the same."""
-    return _rounded(x, kernel) if min(len(x), *kernel.shape) >= LEAST_SIDE else product(x, kernel)
+    return _rounded(x, kernel) if min(len(x), *kernel.shape) >= LEAST_SIDE else x @ kernel
 
 
 @cache
@@ -43,16 +39,19 @@ def _forward(x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
 
 
 def _backward(operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    """XLA's fast kernel needs the batch last in `x`. A plain transposition would be folded back into the product."""
     (x, kernel), gradient = operands, gradient.astype(jnp.bfloat16)
-    in_eights = jnp.pad(x, [(0, 0), (0, -len(kernel) % 8)]).reshape(len(x), -1, 8)
-    transposed = in_eights.transpose(1, 2, 0).reshape(-1, len(x))
-    return _dot(gradient, kernel, 1), _dot(transposed, gradient)[: len(kernel)]
+    return _dot(gradient, kernel, 1), _dot(x.T, gradient)
 
 
 def _dot(first: Array, second: Array, axis: int = 0) -> Array:
-    """Over the first's last axis, and this one of the second."""
-    return jax.lax.dot_general(first, second, (([1], [axis]), ([], [])), preferred_element_type=jnp.float32)
+    """Over the first's last axis, and this one of the second.
+
+    XLA has a kernel for rows that lie whole in memory, and for nothing else. Left to itself, it would fold a
+    transposition into the product, and then either go back to float32 or fail.
+    """
+    by_rows = partial(with_layout_constraint, layouts=Layout(major_to_minor=(0, 1)))
+    axes = ((1,), (axis,)), ((), ())
+    return jax.lax.dot_general(by_rows(first), by_rows(second), axes, preferred_element_type=jnp.float32)
 
 
 _rounded.defvjp(_forward, _backward)

@@ -17,7 +17,7 @@ from jax import Array
 from widedeep.network.architecture import GATES, Weights, optimizer_group
 from widedeep.network.forward import Training, forward
 from widedeep.network.losses import LOSSES
-from widedeep.network.products import bfloat16_product, product
+from widedeep.network.products import bfloat16_product
 from widedeep.training.examples import Examples
 from widedeep.training.optimizers import RULES
 from widedeep.training.state import Dials, Plan, State
@@ -122,7 +122,7 @@ def _objective(
         kept = _random_bits(dials.seed, step, layer, rows, x.shape[1]) >= (dials.dropout * 2.0**32).astype(jnp.uint32)
         return jnp.where(kept, x / (1 - dials.dropout), 0)
 
-    multiply = bfloat16_product if plan.bfloat16 else product
+    multiply = bfloat16_product if plan.bfloat16 else jnp.matmul
     training = Training(examples.present, dropout, multiply, partial(_summed, plan))
     result = forward(plan.architecture, dials.constants, weights, examples.batch, training)
     logits = result.logits + examples.offsets[:, None]
