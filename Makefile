@@ -1,7 +1,8 @@
 PYTHON ?= python3
+RELEASE_PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint reference
+.PHONY: demo test test-slow lint reference release-check
 
 demo: .venv/core
 	$(BIN)/widedeep train --spec examples/adult/spec.toml --out build/adult-model
@@ -12,6 +13,9 @@ test: .venv/dev
 test-slow: .venv/extras
 	$(BIN)/pytest -q tests/slow
 
+release-check: .venv/dev
+	RELEASE_PYTHONS="$(RELEASE_PYTHONS)" $(BIN)/pytest -q tests/slow/test_release.py
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -19,7 +23,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 reference: .venv/core
-	$(BIN)/python docs/make_reference.py > docs/spec.md
+	$(BIN)/python docs/make_reference.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -122,7 +122,9 @@ def main():
     parser.add_argument("--only", action="append", choices=[*OURS, *PEERS], help="a side to run; by default all")
     parser.add_argument("--runs", type=int, default=2, help="TensorFlow's alternate between oneDNN on and off")
     parser.add_argument("--scale", type=int, default=1, help="times the rows of the steps; a GPU needs about 16")
+    parser.add_argument("--same-environment", action="store_true", help="use the peers that are installed here")
     arguments = parser.parse_args()
+    os.environ["PEERS_ARE_INSTALLED"] = "1" * arguments.same_environment
     sides, results = arguments.only or [*OURS, *PEERS], defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

@@ -1,5 +1,6 @@
 """Running our command, the peers' scripts and servers as processes, and timing them."""
 
+import compileall
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+compileall.compile_dir(ROOT / "src", quiet=1)  # as pip does for the peers, and for any install but an editable one
 
 
 def timed(command, environment=None):
@@ -34,9 +36,12 @@ def ours(*arguments):
 
 def peer(environment, script, *arguments, **variables):
     """Run a script of `peers/` in the Makefile's `.venv-ENVIRONMENT`, with its BLAS left to choose its kernels."""
-    subprocess.run(["make", "--silent", f".venv-{environment}"], cwd=ROOT, check=True)
+    python = sys.executable
+    if not os.environ.get("PEERS_ARE_INSTALLED"):
+        subprocess.run(["make", "--silent", f".venv-{environment}"], cwd=ROOT, check=True)
+        python = ROOT / f".venv-{environment}/bin/python"
     variables |= {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    return timed([ROOT / f".venv-{environment}/bin/python", ROOT / "benchmarks/peers" / script, *arguments], variables)
+    return timed([python, ROOT / "benchmarks/peers" / script, *arguments], variables)
 
 
 @contextmanager

@@ -1,10 +1,15 @@
-"""Print `spec.md` from the options' own declarations. Run it with `make reference`."""
+"""Write `spec.md` and `commands.md` from the options' own declarations. Run it with `make reference`."""
 
 import inspect
 import json
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+import typer
+
+import widedeep
 from widedeep import spec
+from widedeep.cli import app
 from widedeep.spec.base import Options
 from widedeep.spec.optimizers import LAYER_RATES, TABLE_RATES
 
@@ -40,6 +45,13 @@ layers = [1024, 512, 256]
 optimizer = "adagrad"
 ```
 """
+COMMANDS = """# Command reference
+
+<!-- Written by `make reference` from src/widedeep/cli and src/widedeep/api.py. -->
+
+Every command also takes `--json`, to print one JSON object on stdout, and `--help`. [Results and exit statuses](usage.md)
+are described apart, and the [Python calls](#python) are at the end.
+"""
 
 
 def table(title, options, skipped=()):
@@ -56,7 +68,7 @@ def table(title, options, skipped=()):
     return "\n".join(lines) + "\n"
 
 
-def reference():
+def spec_page():
     sections = [INTRODUCTION, table("Top level", spec.Spec)]
     for name, field in spec.Spec.model_fields.items():
         if inspect.isclass(field.default_factory) and issubclass(field.default_factory, Options):
@@ -72,5 +84,41 @@ def reference():
     return "\n".join([*sections, heading, "| Optimizer | Wide half and embeddings | Layers |", "|---|---|---|", *rates])
 
 
+def command_section(name, command):
+    usage, rows = [f"widedeep {name}"], []
+    for each in command.params:
+        if each.param_type_name == "argument":
+            shown = each.name.upper() + "..." * (each.nargs == -1)
+            usage.append(shown if each.required else f"[{shown}]")
+        else:
+            shown = each.opts[0] + ("" if each.is_flag else f" {each.metavar or each.name.upper()}")
+            usage += [shown] * each.required
+        default = "" if each.default is None or each.default is False or each.required else f"`{each.default}`"
+        notes = [each.help, "May be repeated." * each.multiple, f"Or set `{each.envvar}`." * bool(each.envvar)]
+        rows += [f"| `{shown}` | {default} | {' '.join(filter(None, notes))} |"] * (each.name != "as_json")
+    heading = [f"## {name}", "", f"    {' '.join(usage)}", "", command.help, ""]
+    return "\n".join([*heading, "| | Default | Meaning |", "|---|---|---|", *rows, ""])
+
+
+def call_row(name, function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return f"| `{name}{inspect.Signature(bare)}` | {' '.join(inspect.getdoc(function).split())} |"
+
+
+def commands_page():
+    commands = typer.main.get_command(app).commands
+    calls = {f"widedeep.{name}": getattr(widedeep, name) for name in widedeep.__all__}
+    calls |= {f"model.{name}": each for name, each in vars(widedeep.Model).items() if not name.startswith("_")}
+    rows = [call_row(name, each) for name, each in calls.items() if inspect.isfunction(each)]
+    sections = [COMMANDS, *(command_section(*each) for each in commands.items())]
+    return "\n".join([*sections, "## Python", "", "| Call | Meaning |", "|---|---|", *rows])
+
+
+def pages():
+    return {"spec.md": spec_page() + "\n", "commands.md": commands_page() + "\n"}
+
+
 if __name__ == "__main__":
-    print(reference())
+    for name, text in pages().items():
+        (Path(__file__).parent / name).write_text(text)

@@ -1,5 +1,6 @@
 """The commands, end to end."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from tables import ROOT, scores
+
+import widedeep
 
 TRAIN = ["train", "--label", "bought", "--set", "training.epochs=3", "--set", "deep.layers=[16]"]
 ADULT = ROOT / "examples/adult"
@@ -129,3 +132,48 @@ def test_the_click_log_example(run):
     subprocess.run([sys.executable, ROOT / "examples/click_log/generate.py", "log.csv", "--rows", "30000"], check=True)
     spec = ["--spec", ROOT / "examples/click_log/spec.toml", "--set", "training.validation=0.2"]
     assert run("train", "log.csv", *spec, "--out", "model", "--json").json["valid"]["auc"] > 0.58
+
+
+def test_the_version_is_the_changelogs(run):
+    assert run("--version").stdout == f"widedeep {widedeep.__version__}\n"
+    assert f"## {widedeep.__version__}" in (ROOT / "CHANGELOG.md").read_text()
+
+
+def test_a_second_command_reuses_what_the_first_compiled_and_survives_its_damage(model, rows, tmp_path):
+    model.save(tmp_path / "model")
+    rows[:9].to_csv(tmp_path / "rows.csv", index=False)
+
+    def predict():
+        command = [
+            sys.executable,
+            "-X",
+            "importtime",
+            "-m",
+            "widedeep",
+            "predict",
+            "model",
+            "rows.csv",
+            "--out",
+            "scores.csv",
+        ]
+        variables = os.environ | {"WIDEDEEP_CACHE": str(tmp_path / "cache")}
+        notices = subprocess.run(
+            command, cwd=tmp_path, env=variables, check=True, capture_output=True, text=True
+        ).stderr
+        assert "pandas." not in notices and all(line.startswith("import time") for line in notices.splitlines())
+        return (tmp_path / "scores.csv").read_text()
+
+    first = predict()
+    (entry,), (used,) = (list(tmp_path.glob(f"cache/compiled-*/*-{kind}")) for kind in ("cache", "atime"))
+    before = used.read_bytes()
+    assert predict() == first and used.read_bytes() != before
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert predict() == first
+
+
+def test_explaining_no_rows_leaves_the_old_file(model, rows, run):
+    model.save("model")
+    rows[:0].to_csv("none.csv", index=False)
+    Path("out.csv").write_text("mine")
+    assert "no rows" in run("explain", "model", "none.csv", "--out", "out.csv", status=2).stderr
+    assert Path("out.csv").read_text() == "mine"

@@ -18,6 +18,7 @@ import widedeep
 from widedeep import InputError
 from widedeep.data import images
 from widedeep.pretrained import encoders
+from widedeep.pretrained.networks import pooled
 
 COLOURS = {"red": (220, 30, 30), "blue": (30, 30, 220)}
 FILLER = ["the", "this", "one", "came", "today", "and", "was", "quite", "a", "thing", "for", "us"]
@@ -242,3 +243,17 @@ def test_every_form_of_an_image_gives_its_score(tmp_path):
     bare = [each["bytes"] or each["path"] for each in mixed]
     for photos in mixed, bare, pd.Series([Image.open(io.BytesIO(photo)) for photo in rows.photo]):
         assert_allclose(scores(model, rows.assign(photo=photos)), scores(model, rows))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, [-1, 6]),
+        ({"pooling_mode_cls_token": True}, [1, 2]),
+        ({"pooling_mode": "cls"}, [1, 2]),
+        ({"pooling_mode_cls_token": False, "pooling_mode_lasttoken": True}, [-2, 4]),
+        ({"pooling_mode_max_tokens": True}, [1, 4]),
+    ],
+)
+def test_tokens_are_pooled_as_the_encoder_says_and_padding_never_counts(settings, expected):
+    assert pooled(np.array([[[1, 2], [-2, 4], [9, 9]]]), np.array([[1, 1, 0]]), settings).tolist() == [expected]

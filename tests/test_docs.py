@@ -42,5 +42,25 @@ def test_the_readmes_commands(files, run):
 
 
 def test_the_reference_is_current():
-    reference = runpy.run_path(ROOT / "docs/make_reference.py")["reference"]()
-    assert (ROOT / "docs/spec.md").read_text() == reference + "\n", "run `make reference`"
+    for name, text in runpy.run_path(ROOT / "docs/make_reference.py")["pages"]().items():
+        assert (ROOT / "docs" / name).read_text() == text, "run `make reference`"
+
+
+def test_tensorflows_columns_are_valid_features():
+    lines = re.findall(r"\| `(\w+ = {.*?})`", (ROOT / "docs/tensorflow.md").read_text())
+    assert len(lines) > 10
+    for line in lines:
+        assert build_spec({"label": "y", "features": tomllib.loads(line)}).features
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (
+                    page.name,
+                    anchor,
+                )

@@ -169,7 +169,7 @@ def test_tallies_equal_brute_force_and_hide_a_rows_own_fold():
     columns = {"id": ids, "y": labels, "w": weights}
     encoder, block = fitted({"t": {"kind": "tally", "of": ["id"], "smoothing": 3}}, columns, weight="w")
     folds = Rows([block], Scratch()).in_folds(0).blocks[0].folds
-    weights, surprises = weights / weights.mean(), encoder.label.surprises(block)[:, 0]
+    weights, surprises = weights / weights.mean(), encoder.label.surprises(block, [0])[:, 0]
     for rows, visible in (block, True), (replace(block, folds=folds), folds[:, None] != folds):
         seen = (ids[:, None] == ids) * visible * weights
         expected = np.log1p(seen.sum(axis=1)) / 3 - 1, 2 * (seen @ surprises) / (seen.sum(axis=1) + 3)

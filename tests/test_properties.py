@@ -26,8 +26,10 @@ from widedeep.spec.writing import to_toml
 FEW = settings(max_examples=settings().max_examples // 8)
 """For the tests that train, and so compile."""
 
-ODD_TEXTS = ["", " ", "?", "NA", "nan", "inf", "-0", "1e400", "007", "1,5", "12.0", "a|b", "[1, 2]", "[]", "|",
-             "=1", "é", "2024-02-30", "2024-03-25", "01/02/2024", "true", "İ", "\x00", "a\nb", '"', "9" * 25]  # fmt: skip
+ODD_TEXTS = [
+    "", " ", "?", "NA", "nan", "inf", "-0", "1e400", "007", "1,5", "12.0", "a|b", "[1, 2]", "[]", "|",
+    "=1", "é", "2024-02-30", "2024-03-25", "01/02/2024", "true", "İ", "\x00", "a\nb", '"', "9" * 25
+]  # fmt: skip
 TEXTS = st.sampled_from(ODD_TEXTS) | st.text(max_size=6)
 SCALARS = (
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats(allow_nan=False, allow_infinity=False) | TEXTS

@@ -119,3 +119,10 @@ def test_skipped_empty_rows_are_reported(rows, model, tmp_path):
     result = model.predict_to(tmp_path / "rows.csv", tmp_path / "out.csv")
     assert result["rows"] == 3
     assert "skipped 2 rows" in result["warnings"][0]
+
+
+def test_rows_keep_their_order_when_many_classes_cut_the_blocks(rows, monkeypatch):
+    model = widedeep.train(rows, "city", settings=QUICK, verbose=False)
+    whole = model.predict(rows, keep=["age"])
+    monkeypatch.setattr("widedeep.model.scoring.block_rows", lambda outputs: 400)
+    pd.testing.assert_frame_equal(model.predict(rows, keep=["age"]), whole, rtol=1e-5)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from widedeep.pretrained.encoders import add_encoder
     from widedeep.spec import Spec
 
+__version__ = "0.1.0"
 __all__ = [
     "DivergedError", "InputError", "Model", "RefusedError", "Spec", "WideDeepClassifier", "WideDeepRegressor",
     "add_encoder", "compare", "explain", "export", "init", "load", "refresh", "report", "rollback", "serve", "train",

@@ -1,6 +1,5 @@
 """The Python calls. Each command of the shell is one of these."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from widedeep.console import ConsoleProgress
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
-from widedeep.errors import InputError, RefusedError, needing
+from widedeep.errors import InputError, RefusedError, needing, warn
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
 from widedeep.fitting.resources import Resources, scratch_in
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
     from widedeep.fitting.tuning import Tuning
     from widedeep.model.model import Model
 
-log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -99,7 +97,7 @@ def train(
     from widedeep.model.model import Model
 
     model = Model(trained)
-    _warn(model.summary.warnings)  # again, where a long run's output can't bury them
+    warn(model.summary.warnings)  # again, where a long run's output can't bury them
     if out is not None:
         model.save(out)
     if resources.checkpoint:
@@ -149,10 +147,8 @@ def tune(
     The best spec goes to the new file `out`, and the trials to `OUT.trials`, from which a later call goes on.
     `test` is only named in the spec, and never read.
     """
-    full, inputs = (
-        build_spec(spec, _overrides(label, **overrides)),
-        Inputs(data, valid, test, tables or {}, events or {}),
-    )
+    full = build_spec(spec, _overrides(label, **overrides))
+    inputs = Inputs(data, valid, test, tables or {}, events or {})
     if any(budget is not None and not budget > 0 for budget in (trials, seconds)):
         raise InputError("--trials and --seconds must be above zero.")
     _check_new(out)
@@ -181,7 +177,7 @@ def compare(
     from widedeep.insight import comparing
 
     result = comparing.compare(_as_model(first, True).scorer, _as_model(second, True).scorer, data, format)
-    _warn(result["warnings"])
+    warn(result["warnings"])
     return result
 
 
@@ -215,7 +211,7 @@ def report(
     result = write_report(
         _as_model(model).scorer, data, format, [by] if isinstance(by, str) else by, listing, Path(out)
     )
-    _warn(result["warnings"])
+    warn(result["warnings"])
     return result
 
 
@@ -280,7 +276,7 @@ def refresh(
             locked.keep(keep)
         prepare = partial(_prepare, progress=progress)
         result = Refresh(locked, spec, overrides, inputs, from_scratch, force, prepare, Teacher(progress)).run()
-    _warn(result["warnings"])
+    warn(result["warnings"])
     if result["status"] == "refused":
         raise RefusedError(result)
     return result
@@ -375,17 +371,12 @@ def _written(prepared: Prepared, inputs: Inputs, out: PathLike | None, *notes: s
     for kind, named in ("tables", inputs.tables), ("events", inputs.events):
         given |= {f'{kind}."{name}".data': each for name, each in named.items()}
     complete = build_spec(prepared.spec, {key: _patterns(each) for key, each in given.items() if each is not None})
-    _warn(prepared.warnings)
+    warn(prepared.warnings)
     if out is not None:
         with publishing(Path(out)) as draft:
             lines = [*describe(prepared), *notes, *(f"WARNING: {warning}" for warning in prepared.warnings)]
             draft.write_text(to_toml(complete, Path(out).resolve().parent, lines), "utf-8")
     return complete
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        log.warning("%s", warning)
 
 
 def _patterns(data: DataLike) -> list[str]:

@@ -44,6 +44,11 @@ class Notices(logging.Handler):
         print(warning.format(text) if loud else text, file=sys.stderr, flush=True)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        logging.getLogger("widedeep").warning("%s", warning)
+
+
 @contextmanager
 def needing(extra: str, purpose: str) -> Iterator[None]:
     """Around the imports of an optional dependency."""

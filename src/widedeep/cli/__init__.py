@@ -1,7 +1,10 @@
 """The `widedeep` command. Each subcommand only parses, makes a Python call, and prints."""
 
+from typing import Annotated
+
 import typer
 
+from widedeep import __version__
 from widedeep.cli import insight, learning, lifecycle, scoring
 from widedeep.cli.process import set_up_process
 
@@ -14,6 +17,19 @@ app = typer.Typer(
 )
 for commands in learning, scoring, insight, lifecycle:
     app.add_typer(commands.app)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"widedeep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _widedeep(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ Test = Annotated[list[str] | None, Option(metavar="DATA", help="Rows to evaluate
 @app.command()
 @o.with_overrides
 def train(
-    out: Annotated[Path, Option(help="The folder to write. It may replace only a model.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to write. It may replace only a model.")],
     data: o.TrainingData = None,
     label: o.Label = None,
     spec: o.SpecFile = None,
@@ -28,7 +28,7 @@ def train(
     test: Test = None,
     warm_start: Annotated[Path | None, Option(metavar="MODEL", help="Go on from this model.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from OUT.checkpoint, if a stopped run left one.")] = False,
-    checkpoint_every: Annotated[float, Option(metavar="SECONDS", help="Besides at Ctrl-C.")] = 300,
+    checkpoint_every: Annotated[float, Option(metavar="SECONDS", help="One is also written at Ctrl-C.")] = 300,
     workers: Annotated[int, Option(metavar="N", help="Train on this many Ray workers.")] = 1,
     ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="A cluster, in place of a local Ray.")] = None,
     split_tables: Annotated[bool, Option("--split-tables", help="Give each worker a part of the tables.")] = False,
@@ -53,7 +53,7 @@ def train(
 @app.command()
 @o.with_overrides
 def init(
-    out: Annotated[Path, Option(help="The new TOML file to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The new TOML file to write.")],
     data: o.TrainingData = None,
     label: o.Label = None,
     spec: o.SpecFile = None,
@@ -72,7 +72,7 @@ def init(
 @app.command()
 @o.with_overrides
 def tune(
-    out: Annotated[Path, Option(help="The new TOML file to write. Trials are kept beside it, to go on from.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The new TOML file. Trials are kept beside it, to go on from.")],
     data: o.TrainingData = None,
     label: o.Label = None,
     spec: o.SpecFile = None,

@@ -57,7 +57,7 @@ def update(
         list[str] | None, Option(metavar="[NAME=]DATA", help="New rows of the log, or of a named event table.")
     ] = None,
     table: Annotated[list[str] | None, Option(metavar="NAME=DATA", help="A side table's replacement.")] = None,
-    out: Annotated[Path | None, Option(help="Where to save the result. By default in place.")] = None,
+    out: Annotated[Path | None, Option(metavar="MODEL", help="Where to save the result. By default in place.")] = None,
     settings: o.Format = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -107,7 +107,9 @@ def rollback(
 
 @app.command()
 def export(
-    model: o.ModelPath, out: Annotated[Path, Option(help="The folder to write.")], as_json: o.AsJson = False
+    model: o.ModelPath,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    as_json: o.AsJson = False,
 ) -> None:
     """Write a smaller copy for serving, which scores the same."""
     with reporting(as_json):

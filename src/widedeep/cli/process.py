@@ -4,9 +4,11 @@ import atexit
 import gc
 import os
 import sys
+import warnings
+import zlib
 from contextlib import suppress
 
-from widedeep.cache import cache_folder
+from widedeep.machine import cache_folder, cpu_features
 
 COMPILED_BYTES = 64 << 20
 
@@ -23,13 +25,17 @@ def set_up_process() -> None:
 
 
 def _keep_compiled_programs() -> None:
-    """They are machine code, so only in a folder that nobody else can write to."""
-    (folder := cache_folder() / "compiled").mkdir(mode=0o700, parents=True, exist_ok=True)
+    """They are machine code, so each kind of processor has a folder, and nobody else may be able to write to it."""
+    folder = cache_folder() / f"compiled-{zlib.crc32(cpu_features().encode()):08x}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     is_private = os.name != "posix" or (folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o22)
     if is_private and os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder.absolute())
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(COMPILED_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        # An entry that can't be used is only compiled again. On some Intel CPUs, XLA logs an error for every one.
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def keep_arrow_from_pandas() -> None:

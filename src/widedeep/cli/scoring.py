@@ -63,7 +63,7 @@ def predict(
 @app.command()
 def recommend(
     model: o.ModelPath,
-    user: Annotated[list[str] | None, Option(metavar="ID", help="A user. May be repeated.")] = None,
+    user: Annotated[list[str] | None, Option(metavar="ID", help="A user.")] = None,
     users: Annotated[str | None, Option(metavar="DATA", help="A row for each user, with any context.")] = None,
     k: o.TopK = 10,
     context: Annotated[list[str] | None, Option(metavar="COL=VALUE", help="The context, or the time.")] = None,

@@ -131,6 +131,11 @@ class Block:
             return first
         return None
 
+    def parts(self, most: int) -> Iterator["Block"]:
+        """Its rows in order, at `most` so many at a time."""
+        for start in range(0, self.rows, most):
+            yield self if self.rows <= most else self.take(np.arange(start, min(start + most, self.rows)))
+
     def take(self, rows: np.ndarray) -> "Block":
         return replace(
             self,

@@ -63,9 +63,10 @@ class Encoded:
 
     @property
     def row_size(self) -> int:
-        """About how many numbers a row's vectors and lists take in a batch."""
+        """About how many numbers a row takes in a batch."""
         lists = sum(4 * len(each.ids) for each in self.lists.values()) // (self.rows or 1)
-        return round_up(lists + sum(each.matrix.shape[1] for each in self.vectors.values()))
+        arrays = self.values, *self.single.values(), *(each.matrix for each in self.vectors.values())
+        return round_up(lists + sum(each.shape[1] for each in arrays))
 
     def only(self, rows: np.ndarray) -> "Encoded":
         """These rows, which are in order, in memory."""

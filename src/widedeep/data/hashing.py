@@ -27,6 +27,12 @@ def group(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
 
 
+def sorted_distinct(keys: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hash table is many times slower than a sort for millions of integers."""
+    keys = np.sort(keys)
+    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+
+
 def merging(pieces: Iterable[Piece], merge: Callable[[list[Piece]], Piece]) -> Piece:
     """Pieces of keys and what goes with them, as one. Merging only once new ones outweigh the old keeps it linear."""
     waiting: list[Piece] = []

@@ -39,11 +39,13 @@ class Keys:
 
     def compact(self) -> "Keys":
         """Without the keys that no code points to, if those are most: a few rows of a large table cost little."""
-        if len(self.distinct) <= 2 * len(self.codes) + 256:
-            return self
+        return self if len(self.distinct) <= 2 * len(self.codes) + 256 else self._only_used()[0]
+
+    def _only_used(self) -> tuple["Keys", np.ndarray]:
+        """Also returns where they were in `distinct`."""
         used, codes = np.unique(self.codes, return_inverse=True)
         names = None if self.names is None else self.names.take(used)
-        return Keys(codes.astype(np.int32), self.distinct[used], names, self.offsets)
+        return Keys(codes.astype(np.int32), self.distinct[used], names, self.offsets), used
 
     @property
     def flat(self) -> np.ndarray:
@@ -129,8 +131,7 @@ def fingerprints(text: pa.Array) -> np.ndarray:
 def _split(cells: pa.Array, separator: str) -> pa.Array:
     """Split `a|b`, and `["a", "b"]` as pandas and JSON write a list into a cell."""
     text, codes = canonical_text(cells)
-    bracketed = matches(text, BRACKETED)
-    if bracketed.any():
+    if pc.any(pc.starts_with(text, "[")).as_py() and (bracketed := matches(text, BRACKETED)).any():
         items = pc.replace_substring_regex(text, r"""^\[\s*['"]?|['"]?\s*\]$""", "")
         between = r"""['"]\s*,?\s*['"]"""
         quoted = matches(text, r"""\[\s*['"].*""")

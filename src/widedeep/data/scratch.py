@@ -65,10 +65,8 @@ def read_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`array[rows]` for one of `zeros`, where the rows are in runs. Through its pages, far more would be read."""
     if not (file := _File.of(array)):
         return array[rows]
-    result, starts = (
-        np.empty((len(rows), *array.shape[1:]), array.dtype),
-        np.flatnonzero(np.diff(rows, prepend=-2) != 1),
-    )
+    result = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
     for start, run in zip(starts, np.split(result, starts[1:]), strict=False):
         file.opened.seek(int(rows[start]) * array.strides[0])
         file.opened.readinto(run.data)

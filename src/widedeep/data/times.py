@@ -116,9 +116,8 @@ def shows_day_first(cells: pa.Array) -> bool | None:
 
 def read_both_ways(text: pa.Array, zone: str = "UTC") -> dict[bool, np.ndarray]:
     """Seconds since 1970 when read day first (True) and month first (False); NaN for what isn't a date."""
-    year_first = pc.replace_substring_regex(
-        pc.utf8_lower(text), r"^(.*) (\d+:[\d:]+(?: utc)?) (\d{4})$", r"\1 \3 \2"
-    )  # C's ctime
+    ctime = r"^(.*) (\d+:[\d:]+(?: utc)?) (\d{4})$"  # C's, which has the year after the clock
+    year_first = pc.replace_substring_regex(pc.utf8_lower(text), ctime, r"\1 \3 \2")
     fields = pc.extract_regex(year_first, "(?s)" + _CELL)
 
     def number(name: str) -> np.ndarray:

@@ -38,9 +38,8 @@ class Vectors(Keys):
     def compact(self) -> "Vectors":
         if len(self.distinct) <= len(self.codes):
             return self
-        used, codes = np.unique(self.codes, return_inverse=True)
-        names = None if self.names is None else self.names.take(used)
-        return Vectors(codes.astype(np.int32), self.distinct[used], names, matrix=self.matrix[used])
+        keys, used = self._only_used()
+        return Vectors(keys.codes, keys.distinct, keys.names, matrix=self.matrix[used])
 
 
 @dataclass(frozen=True)
@@ -68,15 +67,8 @@ class AsVectors(Reading):
         return Vectors(codes, _keys(digests), names, matrix=self._encode(digests, order, texts.__getitem__, convention))
 
     def _of_images(self, cells: pa.Array, convention: Convention) -> Vectors:
-        is_record = (
-            pa.types.is_struct(cells.type) and cells.type.get_field_index("bytes") >= 0
-        )  # as `datasets` saves them
-        if (
-            is_record
-            or pa.types.is_binary(cells.type)
-            or pa.types.is_large_binary(cells.type)
-            or pa.types.is_binary_view(cells.type)
-        ):
+        is_record = pa.types.is_struct(cells.type) and "bytes" in cells.type.names  # as `datasets` saves them
+        if is_record or cells.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
             values, codes = cells, np.arange(len(cells), dtype=np.int32)
         else:
             values, codes = distinct_text(cast(cells, pa.string(), "a path or an image's bytes"))

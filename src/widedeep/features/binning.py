@@ -13,7 +13,7 @@ MIN_BIN_ROWS = 10
 
 def bin_of(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """How many cuts are at or below each value, compared in float32. NaN is in one more bin, after the last."""
-    return np.searchsorted(np.append(cuts, np.nan).astype(np.float32), values, side="right").astype(np.int32)
+    return np.add(cuts.astype(np.float32, copy=False).searchsorted(values, "right"), np.isnan(values), dtype=np.int32)
 
 
 def bin_names(cuts: np.ndarray) -> pa.Array:

@@ -6,18 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import Clock
-from widedeep.data.encoded import SMALL_BATCH, Encoded, Indexed, Lists
-from widedeep.data.ragged import offsets_of, rows_of, take_lists
+from widedeep.data.encoded import SMALL_BATCH, Encoded
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.data.threads import in_parallel
-from widedeep.data.vectors import Vectors
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Ageing, Dense, Feature, Fused, Ids, Input, Lookup, Values
+from widedeep.features.base import Ageing, Feature, Fused, Lookup
 from widedeep.features.buckets import Buckets
 from widedeep.features.category import Category
 from widedeep.features.cross import Cross
@@ -25,6 +21,7 @@ from widedeep.features.label import Label
 from widedeep.features.layout import Layout
 from widedeep.features.match import Match
 from widedeep.features.number import Number
+from widedeep.features.packing import Used, pack
 from widedeep.features.recent import Recent
 from widedeep.features.remembering import Remembering
 from widedeep.features.tally import Tally
@@ -36,7 +33,6 @@ KINDS: dict[str, type[Feature]] = {
     "number": Number, "buckets": Buckets, "category": Category, "cross": Cross, "tally": Tally,
     "recent": Recent, "match": Match, "text": Text, "vector": Vector, "image": Vector,
 }  # fmt: skip
-POOLING_POWER = {"sum": 0.0, "sqrtn": 0.5, "mean": 1.0}
 USE = {"wide", "deep", "dimension", "pooling", "length", "min_count", "max_keys", "smoothing", "windows"}
 """Options that say how a feature's state is used, and don't change what it means."""
 
@@ -189,9 +185,9 @@ class Encoder:
         return part
 
     @cached_property
-    def used(self) -> dict[Feature, dict[int, Input]]:
+    def used(self) -> Used:
         """Each feature's inputs to the halves that are on, by position, with names that are unique in the model."""
-        used: dict[Feature, dict[int, Input]] = {}
+        used: Used = {}
         for feature in self.features.values():
             for position, each in enumerate(feature.inputs()):
                 half = self.spec.wide if isinstance(each, Lookup) and not each.dimension else self.spec.deep
@@ -213,36 +209,8 @@ class Encoder:
         self, blocks: Sequence[Block], scratch: Scratch | None = None, features: Iterable[Feature] | None = None
     ) -> Encoded:
         """If only some `features` are named, the others' inputs are left at zero."""
-        scratch, layout, total = scratch or Scratch(), self.layout, sum(block.rows for block in blocks)
-        values = scratch.zeros((total + 1, layout.values), np.float32)
-        single = {table.name: scratch.zeros((total + 1, table.singles), np.int32) for table in layout.tables}
-        pieces: dict[str, list[Lists]] = {table.name: [] for table in layout.tables if table.lists}
-        vectors = {name: _Distinct(total, width, scratch) for name, width in layout.fused.items()}
-        start = 0
-        for block in blocks:
-            columns = self._columns(block, self.used if features is None else features)
-            pairs = [(values, columns.values), *((single[name], ids) for name, ids in columns.single.items())]
-            copies = [(by_row[start : start + block.rows], by_column.T) for by_row, by_column in pairs]
-            in_parallel(lambda copy: np.copyto(*copy), copies, block.rows)
-            for name, lists in pieces.items():
-                lists.append(scratch.keep(_interleaved(columns.items[name], block.rows)))
-            for name, each in columns.vectors.items():
-                vectors[name].add(each, start)
-            start += block.rows
-        joined = {name: _joined(lists, scratch) for name, lists in pieces.items()}
-        indexed = {name: each.indexed() for name, each in vectors.items()}
-        return Encoded(values, single, joined, indexed)
-
-    def _columns(self, block: Block, features: Iterable[Feature]) -> "_Columns":
-        columns = _Columns(self.layout, block.rows)
-
-        def fill(feature: Feature) -> None:
-            encoded = _encoded(feature, block)
-            for position, each in self.used[feature].items():
-                columns.put(each, encoded[position])
-
-        in_parallel(fill, features, block.rows)
-        return columns
+        used = self.used if features is None else {feature: self.used[feature] for feature in features}
+        return pack(blocks, used, self.layout, scratch or Scratch())
 
 
 def _waves(waiting: list[Feature]) -> Iterator[list[Feature]]:
@@ -250,88 +218,3 @@ def _waves(waiting: list[Feature]) -> Iterator[list[Feature]]:
     while waiting:
         yield (ready := [feature for feature in waiting if not any(part in waiting for part in feature.parts)])
         waiting = [feature for feature in waiting if feature not in ready]
-
-
-def _encoded(feature: Feature, block: Block) -> list[Values]:
-    """Computed once for each item or user, where the feature reads only a side of the block, and then spread."""
-    side = block.origin(feature.readings)
-    if not side or (block.folds is not None and isinstance(feature, Tally)):  # a row's fold isn't in a side
-        return feature.encode(block)
-
-    def spread(each: Any) -> Values:
-        if not isinstance(each, Ids):
-            return each[side.rows]
-        positions, offsets = (side.rows, None) if each.offsets is None else take_lists(each.offsets, side.rows)
-        return Ids(each.values[positions], offsets, None if each.scales is None else each.scales[positions])
-
-    return list(map(spread, _encoded(feature, side.block)))
-
-
-_NO_ITEMS = tuple(np.zeros(0, kind) for kind in ("i8", "i4", "i2", "f4"))
-
-
-class _Columns:
-    """One block's inputs, a row of memory for each, so that features can write them side by side."""
-
-    def __init__(self, layout: Layout, rows: int) -> None:
-        self.places = layout.places
-        self.values = np.zeros((layout.values, rows), np.float32)
-        self.single = {table.name: np.zeros((table.singles, rows), np.int32) for table in layout.tables}
-        self.items: dict[str, list[Any]] = {table.name: [_NO_ITEMS] * table.lists for table in layout.tables}
-        self.vectors: dict[str, Vectors] = {}
-
-    def put(self, input: Input, encoded: Values) -> None:
-        if isinstance(input, Fused):
-            assert isinstance(encoded, Vectors)
-            self.vectors[input.name.rpartition("/")[0]] = encoded
-            return
-        place = self.places[input.name]
-        if isinstance(input, Dense):
-            assert isinstance(encoded, np.ndarray)
-            self.values[place.column : place.column + input.stored] = encoded.T
-            return
-        assert isinstance(encoded, Ids) and place.table and place.rows
-        known = encoded.values >= 0
-        if encoded.offsets is None:
-            self.single[place.table][place.column] = (encoded.values + place.rows.start) * known
-        else:
-            rows = rows_of(encoded.offsets)[known]
-            scales, power = encoded.scales, POOLING_POWER[input.pooling]
-            shares = np.bincount(rows)[rows] ** -power if scales is None else scales[known]
-            slots = np.full(len(rows), place.column, np.int16)
-            ids = encoded.values[known] + place.rows.start
-            self.items[place.table][place.column] = rows, ids, slots, shares.astype(np.float32)
-
-
-def _interleaved(items: list[tuple[np.ndarray, ...]], rows: int) -> Lists:
-    """Several list features' items, ordered by row."""
-    owners, *fields = map(np.concatenate, zip(*items, strict=True))
-    order = np.argsort(owners, kind="stable")
-    return Lists(offsets_of(np.bincount(owners, minlength=rows)), *(field[order] for field in fields))
-
-
-class _Distinct:
-    """The blocks' vectors, with each distinct one kept once."""
-
-    def __init__(self, rows: int, width: int, scratch: Scratch) -> None:
-        self._codes, self._width, self._scratch = scratch.zeros((rows + 1,), np.int32), width, scratch
-        self._places: dict[int, int] = {}
-        self._pieces = [np.zeros((1, width), np.float32)]  # for the padding row
-
-    def add(self, vectors: Vectors, start: int) -> None:
-        known, places = len(self._places), self._places
-        own = np.array([places.setdefault(key, len(places) + 1) for key in vectors.distinct.tolist()], np.int32)
-        new, first = np.unique(own, return_index=True)
-        self._codes[start : start + len(vectors)] = own[vectors.codes]
-        self._pieces.append(self._scratch.keep(vectors.matrix[first[new > known]]))
-
-    def indexed(self) -> Indexed:
-        matrix = self._scratch.zeros((len(self._places) + 1, self._width), np.float32)
-        return Indexed(self._codes, np.concatenate(self._pieces, out=matrix))
-
-
-def _joined(pieces: list[Lists], scratch: Scratch) -> Lists:
-    """The blocks' lists end to end, and an empty one for the padding row."""
-    offsets, *fields = zip(*pieces, strict=True)
-    joined = offsets_of(np.concatenate([*map(np.diff, offsets), [0]]))
-    return Lists(joined, *(np.concatenate(f, out=scratch.zeros((joined[-1],), f[0].dtype.type)) for f in fields))

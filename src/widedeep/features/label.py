@@ -22,6 +22,8 @@ from widedeep.spec.options import Class
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
+MOST_FOLLOWED = 16
+"""With more classes than this, only the commonest have their rates tallied, and decide where numbers are cut."""
 YES = {"true", "t", "yes", "y", "positive", "pos", "success"}
 NO = {"false", "f", "no", "n", "negative", "neg", "none", "failure"}
 NOT_A_CLASS = set(MISSING_WORDS) - {"none", "nil", "-", "--", "."}
@@ -150,14 +152,18 @@ class Label:
         before = block.columns.get(STANDS_FOR, 1)
         return replace(block, columns=block.columns | {STANDS_FOR: before / np.where(self.positive(block), 1, share)})
 
-    def outcomes(self, block: Block) -> np.ndarray:
-        """What each output should predict, [rows, outputs]."""
-        values = self.values(block)[:, None]
-        return (values == np.arange(self.outputs) if self.task == "multiclass" else values).astype(np.float64)
+    def commonest(self, most: int = MOST_FOLLOWED) -> np.ndarray:
+        """The outputs that stand for all where statistics are kept, in order."""
+        return np.sort(np.argsort(self.means)[::-1][:most])
 
-    def surprises(self, block: Block) -> np.ndarray:
+    def outcomes(self, block: Block, outputs: np.ndarray) -> np.ndarray:
+        """What each of these outputs should predict, [rows, outputs]."""
+        values = self.values(block)[:, None]
+        return (values == outputs if self.task == "multiclass" else values[:, outputs]).astype(np.float64)
+
+    def surprises(self, block: Block, outputs: np.ndarray) -> np.ndarray:
         """The outcomes, less their means and over their spread."""
-        return (self.outcomes(block) - self.means) / self.spread
+        return (self.outcomes(block, outputs) - np.take(self.means, outputs)) / self.spread
 
     def targets(self, values: np.ndarray) -> np.ndarray:
         """Label values as the loss takes them."""
@@ -181,8 +187,12 @@ class Label:
         total = sum(self.weights(block).sum() for block in rows.blocks)
         if total == 0:
             raise InputError(f"Every weight in column {self.weight!r} is zero. Give some rows a weight above zero.")
-        means = sum(self.weights(block) @ self.outcomes(block) for block in rows.blocks) / total
-        squares = sum(self.weights(block) @ (self.outcomes(block) - means) ** 2 for block in rows.blocks) / total
+        if self.task == "multiclass":
+            means = sum(np.bincount(self.values(b), self.weights(b), self.outputs) for b in rows.blocks) / total
+            squares = (means * (1 - means)).clip(0) * (np.count_nonzero(means) > 1)
+        else:
+            means = np.array([sum(self.weights(block) @ self.values(block) for block in rows.blocks) / total])
+            squares = sum(self.weights(block) @ (self.values(block) - means) ** 2 for block in rows.blocks) / total
         spread = float(np.sqrt(np.mean(squares)))
         if spread <= 1e-12 * np.abs(means).max() and self.task != "regression":
             counted = "rows with a weight" if self.weight else "rows to train on"

@@ -40,10 +40,8 @@ class Number(Numeric[spec.Number]):
         )
 
         if options.bins and options.binning == "label":
-            surprises, weights = (
-                rows.sample.column(label.surprises),
-                rows.sample.column(label.weights) / label.mean_weight,
-            )
+            surprises = rows.sample.column(lambda block: label.surprises(block, label.commonest()))
+            weights = rows.sample.column(label.weights) / label.mean_weight
             values = sample[finite].clip(*self.state["fences"])
             tree = label_cuts(values, surprises[finite], weights[finite], max(options.bins))
             self.state |= {f"cuts_{bins}": np.sort(tree[: bins - 1]) for bins in options.bins}

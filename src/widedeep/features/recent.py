@@ -75,9 +75,8 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
             kept = (np.arange(len(since)) >= since) & (timeline.last_periods() >= ageing.horizon)
             whose, periods, values = (array[kept] for array in timeline.entries())
             used, values = np.unique(values, return_inverse=True)
-            self.state = Timeline.arrays(whose, periods, values.astype(np.int32)) | {
-                "listed": self.state["listed"][used]
-            }
+            listed = self.state["listed"][used]
+            self.state = Timeline.arrays(whose, periods, values.astype(np.int32)) | {"listed": listed}
             self.spellings = [self.spellings[0].take(used)]
             del self._timeline
 

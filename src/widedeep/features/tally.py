@@ -30,8 +30,6 @@ from widedeep.features.remembering import Remembering
 
 log = logging.getLogger(__name__)
 
-MAX_RATES = 16
-"""With more classes than this, only the commonest have their rates tallied."""
 ONE = 1 << 20
 """Amounts are kept as whole multiples of one over this."""
 
@@ -59,7 +57,7 @@ class Tally(Remembering[spec.Tally]):
         mean, square = (np.sum(actions**power, axis=0) / (len(actions) or 1) for power in (1, 2))
         spread = np.sqrt(np.maximum(square - mean**2, 0))
         self.state = {
-            "labels": np.sort(np.argsort(label.means)[::-1][: MAX_RATES * is_labelled]),
+            "labels": label.commonest() if is_labelled else np.zeros(0, np.int64),
             "means": mean,
             "spreads": np.where(spread > 0, spread, 1),
             "units": 2 ** np.ceil(np.log2(np.where(square > 0, square, 1)) / 2),  # so whole numbers stay exact
@@ -116,7 +114,7 @@ class Tally(Remembering[spec.Tally]):
         With a time there is one more amount, for `_merge_before`.
         """
         labels, keys = self.state["labels"], self.keys(block)
-        surprises = label.surprises(block)[:, labels] if len(labels) else np.zeros((block.rows, 0))
+        surprises = label.surprises(block, labels) if len(labels) else np.zeros((block.rows, 0))
         amounts = np.hstack([np.ones((block.rows, 1)), surprises, self._actions(block) / self.state["units"]])
         if not self.options.events:
             amounts *= label.weights(block)[:, None] / label.mean_weight
@@ -151,7 +149,7 @@ class Tally(Remembering[spec.Tally]):
                 np.log1p(seen.active_days[..., None]) / 2,
                 (3.5 - np.log1p(seen.idle / 60) / 4).clip(0)[None, :, None],
             ]
-        values = np.hstack([span for part in parts for span in part], dtype=np.float32)
+        values = np.concatenate([span for part in parts for span in part], axis=1, dtype=np.float32)
         return [_mean_by_row(values.take(queries, axis=0), keys, 0)]
 
     def history(self, block: Block, label: Label) -> dict[str, np.ndarray | pa.Array]:
@@ -195,10 +193,10 @@ class Tally(Remembering[spec.Tally]):
         return self._summary(sums[..., :-1])._replace(active_days=active_days, idle=idle), queries
 
     def _summary(self, sums: np.ndarray) -> _Seen:
-        events, surprises, actions = np.split(sums / ONE, [1, 1 + len(self.state["labels"])], axis=2)
-        actions, smoothing = actions * self.state["units"], self.options.smoothing
-        rates = (actions + smoothing * self.state["means"]) / (events + smoothing)
-        return _Seen(events[..., 0], surprises / (events + smoothing), actions, rates)
+        sums, first_action, smoothing = sums / ONE, 1 + len(self.state["labels"]), self.options.smoothing
+        smoothed, actions = sums[..., :1] + smoothing, sums[..., first_action:] * self.state["units"]
+        rates = (actions + smoothing * self.state["means"]) / smoothed
+        return _Seen(sums[..., 0], sums[..., 1:first_action] / smoothed, actions, rates)
 
     @property
     def _windows(self) -> tuple[int, ...]:

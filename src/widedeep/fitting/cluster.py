@@ -134,10 +134,8 @@ class ClusterTeacher(Teacher):
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
         parts = [ray.put(self._part(latest[0], tables, rank)) for rank in range(self.workers if tables else 1)]
-        running, pieces = (
-            self._launched(replace(assignment, positions=parts, reports=queue)),
-            defaultdict[Any, Any](dict),
-        )
+        running = self._launched(replace(assignment, positions=parts, reports=queue))
+        pieces = defaultdict[Any, Any](dict)
         while not (running.done() and queue.empty()):
             try:
                 kind, rank, content = queue.get(timeout=0.2)

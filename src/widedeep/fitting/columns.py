@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from widedeep import spec as options
+from widedeep.data.hashing import sorted_distinct
 from widedeep.data.keys import EMPTY
 from widedeep.data.source import name_key
 from widedeep.data.times import DAY, date_part
@@ -263,11 +264,11 @@ def _add_category(
     if keys is None and not given:
         return f"of type {profile.cells.type}, which isn't read"
     flat = keys.flat if keys else np.zeros(0)
-    distinct, present = len(np.unique(flat)), flat[flat != EMPTY]
+    distinct, present = len(sorted_distinct(flat)), flat[flat != EMPTY]
     if not given:
         if distinct <= (feature.separator is None):
             return "constant"
-        repeats = (len(present) - len(np.unique(present))) * profile.total_rows / len(profile.cells)
+        repeats = (len(present) - len(sorted_distinct(present))) * profile.total_rows / len(profile.cells)
         if len(present) >= 20 and repeats < 0.05 * len(present):
             return "different in nearly every row"
     if feature.separator and "length" not in given:
@@ -308,7 +309,7 @@ def _add_content(
 
 def _holds_items(values: np.ndarray, distinct: int, item: Profile) -> bool:
     """Small numbers may be both items' ids and tags, so a list must also have about a catalogue's values."""
-    items = np.unique(keys.flat) if (keys := item.keys()) else np.zeros(0)
+    items = sorted_distinct(keys.flat) if (keys := item.keys()) else np.zeros(0)
     return distinct >= max(FEW_VALUES, len(items) / 4) and np.isin(values, items).mean() >= 0.8
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widedeep.data.hashing import group
+from widedeep.data.hashing import group, sorted_distinct
 from widedeep.data.ragged import offsets_of, rows_of
 from widedeep.data.rows import Rows
 from widedeep.data.threads import in_parallel
@@ -29,6 +29,8 @@ RESOLUTIONS = (8, 32, 128)
 SCREENED_CELLS = 60_000_000
 """Pairs times rows."""
 MOST_PAIRS = 50_000
+MOST_OUTPUTS = 3
+"""Of many classes, the commonest few stand for all."""
 LEAST_GAIN = 0.0005
 
 
@@ -63,7 +65,7 @@ class _Discovery:
         self.groupings = dict(
             zip(self.features, in_parallel(self._group, self.features.values(), len(rows)), strict=True)
         )
-        outcomes = rows.column(self.label.outcomes)[self.order]
+        outcomes = rows.column(lambda block: self.label.outcomes(block, self.label.commonest(MOST_OUTPUTS)))[self.order]
         weights = rows.column(self.label.weights)[self.order]
         self.residuals = Residuals(outcomes, weights, self.label.task == "regression")
 
@@ -82,7 +84,7 @@ class _Discovery:
                 lengths = np.concatenate([np.diff(keys.offsets) for keys in columns if keys.offsets is not None])
                 owners = np.argsort(self.order)[rows_of(offsets_of(lengths))]
                 # An item that a row lists twice would vouch for itself.
-                owners, codes = np.divmod(np.unique(owners * len(distinct) + codes), len(distinct) or 1)
+                owners, codes = np.divmod(sorted_distinct(owners * len(distinct) + codes), len(distinct) or 1)
                 groupings[bins] = Grouping(codes, len(distinct), owners)
             elif all(len(distinct) > coarser.size for coarser in groupings.values()):
                 groupings[bins] = Grouping(codes[self.order].astype(np.intp), len(distinct))

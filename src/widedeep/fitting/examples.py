@@ -84,8 +84,7 @@ class Sampler:
         sampled, no = self.spec.negatives.sampled, parse_keys(pa.array([class_text(self.label.classes[0])]))
         for block in positives.blocks:
             yield block
-            for start in range(0, block.rows, step := BLOCK_ROWS // sampled):
-                contexts = pairing.contexts(block.take(np.arange(start, min(start + step, block.rows))))
+            for contexts in map(pairing.contexts, block.parts(BLOCK_ROWS // sampled)):
                 users = np.repeat(np.arange(contexts.rows), sampled)
                 pairs = pairing.pairs(Side(contexts, users), self.catalogue.draw(random, len(users)))
                 yield replace(pairs, columns={self.label.reading: no[np.zeros(len(users), int)]})

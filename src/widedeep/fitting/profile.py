@@ -67,9 +67,8 @@ class Profile:
 
     @property
     def is_filled(self) -> np.ndarray:
-        return (pc.not_equal(self.cells, "").fill_null(False) if self.is_text else self.cells.is_valid()).to_numpy(
-            False
-        )
+        filled = pc.not_equal(self.cells, "").fill_null(False) if self.is_text else self.cells.is_valid()
+        return filled.to_numpy(zero_copy_only=False)
 
     @property
     def has_id_name(self) -> bool:
@@ -132,13 +131,9 @@ class Profile:
     @property
     def sql_type(self) -> str:
         is_flag = self.is_text and len(self._text[0]) and matches(self._text[0], "(?i:true|false)").all()
-        return (
-            "number"
-            if self.is_number or is_flag or pa.types.is_boolean(self.cells.type)
-            else "time"
-            if self.is_date
-            else "text"
-        )
+        if self.is_number or is_flag or pa.types.is_boolean(self.cells.type):
+            return "number"
+        return "time" if self.is_date else "text"
 
     def words(self, most: int) -> list[str]:
         """Its distinct texts in lower case, if it has few."""

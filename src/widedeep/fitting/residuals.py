@@ -10,7 +10,6 @@ import numpy as np
 
 from widedeep.data.hashing import group
 
-MOST_OUTPUTS = 3
 DIRECT_CELLS = 1 << 17
 
 
@@ -51,9 +50,8 @@ class Gain(NamedTuple):
 
 class Residuals:
     def __init__(self, outcomes: np.ndarray, weights: np.ndarray, is_regression: bool) -> None:
-        """`outcomes` are [rows, outputs]. Of many classes, the commonest few stand for all, each against the rest."""
-        commonest = np.argsort(-outcomes.mean(axis=0))[:MOST_OUTPUTS]
-        self._outcomes, self._weights = np.ascontiguousarray(outcomes.T[commonest]), weights / (weights.mean() or 1)
+        """`outcomes` are [rows, outputs]. Each class is taken against the rest."""
+        self._outcomes, self._weights = np.ascontiguousarray(outcomes.T), weights / (weights.mean() or 1)
         self._is_regression = is_regression
         mean = (self._outcomes * self._weights).mean(axis=1, keepdims=True)
         start = mean if is_regression else np.log((mean + 1e-6) / (1 - mean + 1e-6))

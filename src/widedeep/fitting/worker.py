@@ -50,10 +50,8 @@ def work(config: dict[str, Assignment]) -> None:
     def with_sides(block: Block) -> Block:
         return replace(block, sides=tuple(side._replace(block=fetch(side.block)) for side in block.sides))
 
-    course, rows = (
-        ray.get(assignment.course),
-        Rows((with_sides(ray.get(each)) for each in assignment.shares[team.rank]), Scratch()),
-    )
+    course = ray.get(assignment.course)
+    rows = Rows((with_sides(ray.get(each)) for each in assignment.shares[team.rank]), Scratch())
     examples = course.sampler.examples(rows, team.size + team.rank) if course.is_sampled else rows
     at = ray.get(assignment.positions[team.rank % len(assignment.positions)])
     teacher = Teacher(_Reported(report), keeper=_Sent(report, assignment.every), team=team)

@@ -1,1 +1,1 @@
-"""What models do on rows: comparisons with intervals."""
+"""What models do on rows: comparisons with intervals, drift, and the report."""

@@ -34,15 +34,19 @@ class Scored(NamedTuple):
     users: np.ndarray | None
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Rows, reference: Scorer) -> "Scored":
-        """In a log of positives, negatives are drawn from the `reference` model's items, alike for any model."""
+    def of(cls, scorer: Scorer, rows: Rows, reference: Scorer, logits: np.ndarray | None = None) -> "Scored":
+        """In a log of positives, negatives are drawn from the `reference` model's items, alike for any model.
+
+        Other rows' `logits` may be given, if they have been computed already.
+        """
         encoder, label, sampler = scorer.encoder, scorer.label, Sampler(reference.encoder.spec, scorer.label)
         if encoder.spec.negatives.sampled:
             ids = reference.pairing.catalogue(reference.trained.logbook.latest["item"])
             items = scorer.pairing.items(ids, scorer.trained.logbook.latest["item"])
             sampler = replace(sampler, catalogue=Catalogue(scorer.pairing, items, reference.seen.values))
             rows = sampler.examples(rows, 0)
-        logits = label.in_own_units(rows.column(scorer.logits) + rows.column(sampler.offsets)[:, None])
+        logits = rows.column(scorer.logits) if logits is None else logits
+        logits = label.in_own_units(logits + rows.column(sampler.offsets)[:, None])
         users = None
         if encoder.spec.log.user:
             keys = rows.keys(encoder.spec.log.user)

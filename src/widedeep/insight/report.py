@@ -1,7 +1,8 @@
 """The report: its contents are computed here, as data, and `pages/report.html` lays them out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from widedeep.insight.comparing import Scored
 from widedeep.insight.fit_curves import fit_of
 from widedeep.insight.versions import timeline
 from widedeep.model.contributions import Importance, columns_of
-from widedeep.model.evaluation import Evaluation, Measure, Slices
+from widedeep.model.evaluation import AsLogged, Evaluation, Slices
 from widedeep.model.learned import learned, overview
 from widedeep.model.scoring import FormatLike, Scorer
 from widedeep.model.wording import subject, value_text
@@ -45,6 +46,8 @@ GROUPS, STUDENTS_T = 20, 2.093
 EXPLAINED_ROWS, SLICED_COLUMNS, SLICES, RULES, CURVES = 20_000, 4, 8, 15, 9
 
 Table = list[tuple[str, Metrics]]
+Measure = Callable[[np.ndarray], Metrics]
+"""Gives the metrics of the rows at these positions."""
 
 
 def write_report(
@@ -53,8 +56,9 @@ def write_report(
     spec, summary, warnings = scorer.encoder.spec, scorer.trained.summary, list[str]()
     slicers = [Evaluation(scorer, by=column) for column in dict.fromkeys([*by, *filter(None, [spec.log.time])])]
     rows = Rows(Evaluation(scorer).read(data, format, warnings, [each.by_reading for each in slicers]), Scratch())
-    measure, total = Evaluation(scorer).measure(rows.blocks, warnings)
-    kind, metrics = "ranking" if spec.negatives.sampled else scorer.label.task, measure(np.arange(total))
+    measured, total = Evaluation(scorer).measure(rows.blocks, warnings), len(rows)
+    kind, metrics = "ranking" if spec.negatives.sampled else scorer.label.task, measured.metrics()
+    measure, logits = partial(measured.metrics, brief=True), measured.logits if isinstance(measured, AsLogged) else None
     groups = mix(0, rows.keys(spec.log.user) if spec.log.user else np.arange(total)) % np.uint64(GROUPS)
     result = {"headline": _with_intervals(metrics, HEADLINE[kind], measure, groups), "warnings": warnings}
 
@@ -71,7 +75,7 @@ def write_report(
         **result | {"warnings": list(dict.fromkeys(summary.warnings + warnings))},
         today=date.today(),
         metrics=metrics,
-        fit=fit_of(Scored.of(scorer, rows, scorer), scorer.label, summary),
+        fit=fit_of(Scored.of(scorer, rows, scorer, logits), scorer.label, summary),
         explained=explained,
         rules=model["rules"],
         curves=_curve_charts(list(model["curves"].values())[:CURVES]),

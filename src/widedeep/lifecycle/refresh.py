@@ -72,10 +72,8 @@ class Refresh:
             )
         if not (delivery.unlearned.any() or self.from_scratch):
             unused = with_paths(delivery.spec, lambda _: ()) != live.encoder.spec or self.inputs.tables
-            warnings = delivery.warnings + ["With no new rows, no change was made. `update` takes tables."] * bool(
-                unused
-            )
-            return self._result("unchanged", {"known_rows": len(delivery.log)}, warnings)
+            warnings = ["With no new rows, no change was made. `update` takes tables."] if unused else []
+            return self._result("unchanged", {"known_rows": len(delivery.log)}, delivery.warnings + warnings)
 
         verdict, rows = Verdict(), len(delivery.log) if self.from_scratch else int(delivery.unlearned.sum())
         record: Record = {"kind": "from scratch" if self.from_scratch else "warm start", "rows": rows}

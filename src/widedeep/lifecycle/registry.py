@@ -30,6 +30,14 @@ log = logging.getLogger(__name__)
 FORMAT, FORMAT_VERSION = "widedeep-registry", 1
 KEEP, KEPT_REFUSALS = 10, 100
 Record = dict[str, Any]
+EMPTY: Record = {
+    "format": FORMAT,
+    "format_version": FORMAT_VERSION,
+    "live": None,
+    "keep": KEEP,
+    "versions": [],
+    "refusals": [],
+}
 
 
 def is_registry(path: Path) -> bool:
@@ -84,17 +92,7 @@ class Registry:
             lock.acquire()
         try:
             if not is_registry(path):
-                _write(
-                    path,
-                    {
-                        "format": FORMAT,
-                        "format_version": FORMAT_VERSION,
-                        "live": None,
-                        "keep": KEEP,
-                        "versions": [],
-                        "refusals": [],
-                    },
-                )
+                _write(path, EMPTY)
             cls(path)._set_aside()
             cls(path)._tidy()
             try:

@@ -1,8 +1,9 @@
 """Metrics of a model on labelled rows: over all of them, and over slices."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,8 @@ from widedeep.data.source import empty_row_warnings, name_key
 from widedeep.data.vectors import AsVectors
 from widedeep.data.words import AsWords
 from widedeep.errors import InputError
-from widedeep.model.positives import rank_positives
+from widedeep.features.label import Label
+from widedeep.model.positives import Ranked, rank_positives
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import FormatLike, Scorer, Watch
 from widedeep.model.watching import overlap, row_fingerprints, sketch
@@ -28,8 +30,30 @@ from widedeep.training.ranking import logged_metrics
 MAX_SLICES = 1000
 EXACT_ROWS, CELLS_A_UNIT = 2_000_000, 1 << 14
 
-Measure = Callable[[np.ndarray], Metrics]
-"""Gives the metrics of the rows at these positions."""
+
+class AsLogged(NamedTuple):
+    """Scored rows, from which the metrics of any of them follow. `Ranked` is the same for a log of positives."""
+
+    label: Label
+    k: int
+    logits: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+    users: np.ndarray | None = None
+    items: np.ndarray | None = None
+
+    def metrics(self, rows: np.ndarray | None = None, brief: bool = False) -> Metrics:
+        """Of all, or of the rows at these positions."""
+        some = slice(None) if rows is None else rows
+        logits, values, weights = self.logits[some], self.values[some], self.weights[some]
+        if rows is not None and not weights.any():
+            return {"rows": len(rows)}
+        metrics = evaluate_logits(self.label, logits, values, weights, brief=brief)
+        if self.users is not None:
+            known = self.users[some] != EMPTY
+            users, items = group(self.users[some][known])[1], None if self.items is None else self.items[some][known]
+            metrics |= logged_metrics(users, items, logits[known, 0], values[known] == 1, weights[known], self.k)
+        return metrics
 
 
 @dataclass(frozen=True)
@@ -60,24 +84,20 @@ class Evaluation:
                 yield block
 
         if self.by or any(self._roles) or self.scorer.label.task != "binary":
-            measure, total = self.measure(sliced() if self.by else blocks, warnings)
-            metrics = measure(np.arange(total))
+            measured = self.measure(sliced() if self.by else blocks, warnings)
+            metrics = measured.metrics()
         else:
             metrics = self._pooled(self._watched(blocks, warnings))
-        metrics |= {
-            "global_step": self.scorer.trained.summary.global_step,
-            "warnings": warnings,
-        }
+        metrics |= {"global_step": self.scorer.trained.summary.global_step, "warnings": warnings}
         if self.by:
-            metrics |= {"by": self.by, "slices": {name: measure(rows) for name, rows in slices.rows().items()}}
+            metrics |= {"by": self.by, "slices": {name: measured.metrics(rows) for name, rows in slices.rows().items()}}
         return metrics
 
-    def measure(self, blocks: Iterable[Block], warnings: list[str]) -> tuple[Measure, int]:
-        """Scores the rows. Also returns how many there are."""
+    def measure(self, blocks: Iterable[Block], warnings: list[str]) -> AsLogged | Ranked:
         if not self.scorer.encoder.spec.negatives.sampled:
             return self._as_logged(self._watched(blocks, warnings))
         rows = Rows(self._watched(blocks, warnings), Scratch())
-        return rank_positives(self.scorer, rows, self.k, warnings).metrics, len(rows)
+        return rank_positives(self.scorer, rows, self.k, warnings)
 
     def _watched(self, blocks: Iterable[Block], warnings: list[str]) -> Iterator[Block]:
         trained, watch, fingerprints = self.scorer.trained, Watch(self.scorer), sketch([])
@@ -112,31 +132,11 @@ class Evaluation:
         user = self.user or log.user
         return (AsKeys(user), AsKeys(log.item) if log.item else None) if user and is_binary else (None, None)
 
-    def _as_logged(self, blocks: Iterable[Block]) -> tuple[Measure, int]:
+    def _as_logged(self, blocks: Iterable[Block]) -> "AsLogged":
         label, roles = self.scorer.label, [role for role in self._roles if role]
-        scored = [
-            (
-                self.scorer.logits(block),
-                label.values(block),
-                label.weights(block),
-                *(block[role].flat for role in roles),
-            )
-            for block in blocks
-        ]
-        columns = list(map(np.concatenate, zip(*scored, strict=True)))
-
-        def measure(rows: np.ndarray) -> Metrics:
-            logits, values, weights, *keys = (column[rows] for column in columns)
-            if len(rows) < len(columns[0]) and not weights.any():
-                return {"rows": len(rows)}
-            metrics = evaluate_logits(label, logits, values, weights)
-            if keys:
-                known = keys[0] != EMPTY
-                users, items = group(keys[0][known])[1], keys[1][known] if keys[1:] else None
-                metrics |= logged_metrics(users, items, logits[known, 0], values[known] == 1, weights[known], self.k)
-            return metrics
-
-        return measure, len(columns[0])
+        reads = self.scorer.logits, label.values, label.weights
+        scored = [[read(block) for read in reads] + [block[role].flat for role in roles] for block in blocks]
+        return AsLogged(label, self.k, *map(np.concatenate, zip(*scored, strict=True)))
 
     @property
     def by_reading(self) -> Reading | None:

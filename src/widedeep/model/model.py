@@ -1,6 +1,5 @@
 """The model as users hold it: raw rows in, scores and metrics out."""
 
-import logging
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from widedeep import pages
 from widedeep.data.blocks import Reading
 from widedeep.data.opening import DataLike, paths_in
 from widedeep.data.writing import write_tables
-from widedeep.errors import InputError, listing
+from widedeep.errors import InputError, listing, warn
 from widedeep.features.keyed import Keyed
 from widedeep.features.match import Match
 from widedeep.features.remembering import Remembering
@@ -31,8 +30,6 @@ from widedeep.model.updating import updated
 from widedeep.network.inference import compute_logits
 from widedeep.spec import Spec
 from widedeep.training.metrics import Metrics
-
-log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -86,7 +83,7 @@ class Model:
         Each user's top `k` are judged if the model has a `log.user`, or if `user` names the column.
         """
         metrics = Evaluation(self.scorer, _checked(k), by, user).of_data(data, format)
-        _logged(metrics["warnings"])
+        warn(metrics["warnings"])
         return metrics
 
     def recommend(
@@ -118,7 +115,7 @@ class Model:
                 "rows": _write(tables, out, *(each for each in (users, items) if not is_ids(each))),
                 "warnings": warnings,
             }
-        _logged(warnings)
+        warn(warnings)
         return result
 
     def update(
@@ -136,7 +133,7 @@ class Model:
         given.update((other_events or {}).items())
         trained, report = updated(self.scorer.trained, given, tables or {}, format)
         self.scorer = Scorer(trained)
-        _logged(report["warnings"])
+        warn(report["warnings"])
         return report
 
     def export(self, path: PathLike) -> dict[str, Any]:
@@ -158,7 +155,7 @@ class Model:
             if not columns:
                 raise InputError("This model has no tally, recent or match feature, so it reads no history.")
             tables.append(pa.table(columns))
-        _logged(warnings)
+        warn(warnings)
         return as_frame_like(data, pa.concat_tables(tables) if tables else pa.table({}))
 
     def explain(
@@ -180,19 +177,20 @@ class Model:
             store.check_whole(self.scorer.trained)
             return learned(self.scorer, top)
         contributions, warnings, first, sums = self.scorer.contributions, list[str](), list[Any](), Importance()
+        result: dict[str, Any] = {}
 
         def noted() -> Iterator[pa.Table]:
             for table in self._predictions(data, keep, format, warnings, explained=True):
                 shares = np.column_stack(table.columns[-len(contributions.titles) :])
                 sums.add(shares)
-                scored = table.select(range(table.column_names.index("score") + 1))[
-                    : (wanted := top - len(first))
-                ].to_pylist()
+                wanted = top - len(first)
+                scored = table[:wanted].select(range(table.column_names.index("score") + 1)).to_pylist()
                 first.extend(a | b for a, b in zip(scored, contributions.records(shares[:wanted]), strict=True))
                 yield table
+            result.update(sums.result(contributions))  # which refuses data with no rows, before `out` is replaced
 
         _write(noted(), out, data) if out else deque(noted(), 0)
-        return sums.result(contributions) | {"explanations": first, "warnings": warnings}
+        return result | {"explanations": first, "warnings": warnings}
 
     def contributions(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
         """`predict`'s table, then each row's `baseline`, `wide`, `deep` and a `contribution_COLUMN` for each column."""
@@ -233,7 +231,7 @@ class Model:
                 scorer.label, np.zeros((0, scorer.label.outputs)), nothing, dict.fromkeys(titles, np.zeros(0))
             )
         warnings += watch.warnings()
-        _logged(warnings)
+        warn(warnings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.scorer.trained,)
@@ -268,9 +266,3 @@ def _checked(k: int) -> int:
     if k < 1:
         raise InputError(f"k is {k}, and a ranking needs at least one item.")
     return k
-
-
-def _logged(warnings: list[str]) -> list[str]:
-    for warning in warnings:
-        log.warning("%s", warning)
-    return warnings

@@ -25,7 +25,8 @@ class Ranked(NamedTuple):
     k: int
     catalogue: int
 
-    def metrics(self, rows: np.ndarray) -> Metrics:
+    def metrics(self, rows: np.ndarray | None = None, brief: bool = False) -> Metrics:
+        rows = np.arange(len(self.ranks)) if rows is None else rows
         judged = rows[~np.isnan(self.ranks[rows])]
         shown = np.unique(np.concatenate([[], *(self.tops[user] for user in np.unique(self.users[judged]))]))
         metrics = catalogue_metrics(self.users[judged], self.ranks[judged], self.candidates, self.k)

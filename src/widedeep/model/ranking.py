@@ -45,8 +45,7 @@ class Ranker:
     def logits(self, contexts: Block) -> Iterator[tuple[Block, np.ndarray]]:
         """Some of the contexts at a time, in order, with their logits [contexts, items]."""
         size = min(USERS_AT_ONCE, max(1, SCORES_AT_ONCE // self.items.rows))
-        for start in range(0, contexts.rows, size):
-            some = contexts.take(np.arange(start, min(start + size, contexts.rows)))
+        for some in contexts.parts(size):
             stem, firsts = self._stem("context", some), range(0, self.items.rows, ITEMS_AT_ONCE)
             yield some, np.hstack([self._paired(some, stem, *self._items_from(first)) for first in firsts])
 

@@ -11,10 +11,12 @@ from widedeep.features.label import Label
 from widedeep.training.metrics import Metrics, compute_metrics, log_softmax, sigmoid
 
 
-def evaluate_logits(label: Label, logits: np.ndarray, values: np.ndarray, weights: np.ndarray) -> Metrics:
+def evaluate_logits(
+    label: Label, logits: np.ndarray, values: np.ndarray, weights: np.ndarray, *, brief: bool = False
+) -> Metrics:
     if not weights.any():
         raise InputError(f"Every weight in column {label.weight!r} is zero in the rows to evaluate. Weight some rows.")
-    return compute_metrics(label.task, label.in_own_units(logits), values, weights)
+    return compute_metrics(label.task, label.in_own_units(logits), values, weights, brief)
 
 
 def scores_of(label: Label, logits: np.ndarray) -> np.ndarray:

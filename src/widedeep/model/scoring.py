@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import Block, Reading
+from widedeep.data.blocks import Block, Reading, block_rows
 from widedeep.data.clock import day_name
 from widedeep.data.encoded import Encoded
 from widedeep.data.opening import DataLike
@@ -60,8 +60,9 @@ class Scorer:
         warnings += empty_row_warnings(sources)
 
     def encoded(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Encoded]]:
-        """Each block is read and encoded while the network scores the last."""
-        pairs = ((block, self.encoder.encode([block])) for block in blocks)
+        """Each block is read and encoded while the network scores the last. With many classes, blocks are cut."""
+        parts = (part for block in blocks for part in block.parts(block_rows(self.label.outputs)))
+        pairs = ((block, self.encoder.encode([block])) for block in parts)
         return pairs if any(reading.is_slow for reading in self.encoder.readings) else ahead(pairs)
 
     def logits(self, block: Block) -> np.ndarray:

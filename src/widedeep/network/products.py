@@ -1,14 +1,14 @@
 """A layer's matrix product from operands in bfloat16, which is twice as fast on a CPU that has them."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
+
+from widedeep.machine import cpu_features
 
 LEAST_SIDE = 64
 """In a product with a shorter side, rounding the operands costs more than it saves."""
@@ -21,11 +21,8 @@ def bfloat16_product(x: Array, kernel: Array) -> Array:
     return _rounded(x, kernel) if min(len(x), *kernel.shape) >= LEAST_SIDE else x @ kernel
 
 
-@cache
 def has_bfloat16() -> bool:
-    with suppress(OSError):
-        return jax.default_backend() == "cpu" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-    return False
+    return jax.default_backend() == "cpu" and "avx512_bf16" in cpu_features()
 
 
 @jax.custom_vjp

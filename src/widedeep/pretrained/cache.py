@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from widedeep.cache import cache_folder
 from widedeep.errors import InputError
+from widedeep.machine import cache_folder
 
 KEYS_A_QUERY = 500
 

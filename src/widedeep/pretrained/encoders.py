@@ -17,8 +17,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from widedeep.cache import cache_folder
 from widedeep.errors import InputError, needing
+from widedeep.machine import cache_folder
 from widedeep.pretrained.cache import short_hash
 from widedeep.pretrained.networks import ONNX_FILES, Function, image_network, text_network
 from widedeep.spec.features import OF_FOLDER, OF_FUNCTION

@@ -15,7 +15,7 @@ MOST_TOKENS = 256
 
 
 def text_network(folder: Path) -> Function:
-    """The tokens' mean vector, or the first if sentence-transformers' settings say so, at unit length."""
+    """The tokens' vectors, pooled as sentence-transformers' settings say or else averaged, at unit length."""
     with needing("text", "A text encoder"):
         from tokenizers import Tokenizer
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -28,11 +28,27 @@ def text_network(folder: Path) -> Function:
     def encode(texts: list[str]) -> np.ndarray:
         tokens = tokenizer.encode_batch_fast([text[: 40 * MOST_TOKENS] for text in texts])
         ids, mask = np.array([each.ids for each in tokens]), np.array([each.attention_mask for each in tokens])
-        states = hidden_states(ids, mask)
-        vectors = states[:, 0] if pooling.get("pooling_mode_cls_token") else (states * mask[..., None]).sum(axis=1)
+        vectors = pooled(hidden_states(ids, mask), mask, pooling)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
     return encode
+
+
+def pooled(states: np.ndarray, mask: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    """[texts, width] from [texts, tokens, width], up to a scale. An ONNX file may have pooled them itself."""
+
+    def is_mode(name: str, flag: str) -> bool:
+        return settings.get("pooling_mode") == name or bool(settings.get(f"pooling_mode_{flag}"))
+
+    if states.ndim == 2:
+        return states
+    if is_mode("cls", "cls_token"):
+        return states[:, 0]
+    if is_mode("lasttoken", "lasttoken"):
+        return states[np.arange(len(states)), mask.sum(axis=1) - 1]
+    if is_mode("max", "max_tokens"):
+        return np.where(mask[..., None], states, -np.inf).max(axis=1)
+    return (states * mask[..., None]).sum(axis=1)
 
 
 def image_network(folder: Path) -> Function:
@@ -45,8 +61,8 @@ def image_network(folder: Path) -> Function:
     def encode(images: list[Any]) -> np.ndarray:
         with torch.inference_mode():
             result = model(**processor(images=images, return_tensors="pt").to(model.device))
-        pooled = getattr(result, "pooler_output", None) if has_pooler else None
-        return (result.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)).cpu().numpy()
+        own = getattr(result, "pooler_output", None) if has_pooler else None
+        return (result.last_hidden_state[:, 0] if own is None else own.flatten(1)).cpu().numpy()
 
     return encode
 

@@ -128,11 +128,9 @@ class Server:
         return app
 
     def _scoring(self, route: str, answer: Answer) -> Handler:
-        seconds, rows, answered = (
-            self._seconds.labels(route),
-            self._rows.labels(route),
-            self._requests.labels(route, 200),
-        )
+        seconds = self._seconds.labels(route)
+        rows = self._rows.labels(route)
+        answered = self._requests.labels(route, 200)
 
         async def handler(request: Request) -> Response:
             started = time.perf_counter()

@@ -140,10 +140,8 @@ class Feed:
         found: list[np.ndarray] = []
         for start in range(0, count, together):
             steps = min(together, count - start)
-            single, items = (
-                lookups.single[start : start + steps].reshape(steps, -1),
-                lookups.items[start : start + steps],
-            )
+            single = lookups.single[start : start + steps].reshape(steps, -1)
+            items = lookups.items[start : start + steps]
             ids = np.concatenate([single, items], axis=1, dtype=np.intp)
             ids[1:] += np.arange(1, steps)[:, None] * table.rows
             ids = ids.ravel()

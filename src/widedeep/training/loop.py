@@ -117,11 +117,9 @@ class _Trainer:
             at.first_loss = float(losses[0] / (masses[0] or 1))
         if not (loss := losses.sum() / (masses.sum() or 1)) <= BLOWN_UP * max(at.first_loss, 1):
             raise self.diverged(f"In epoch {len(at.history) + 1} the loss reached {loss:.3g}, from {at.first_loss:.3g}")
-        at.steps, at.loss, at.mass = (
-            at.steps + len(losses),
-            at.loss + float(losses.sum()),
-            at.mass + float(masses.sum()),
-        )
+        at.steps += len(losses)
+        at.loss += float(losses.sum())
+        at.mass += float(masses.sum())
         progress.advance(len(losses))
 
     def validated(self, validation: Validation) -> Metrics:

@@ -7,11 +7,18 @@ import numpy as np
 Metrics = dict[str, Any]
 
 
-def compute_metrics(task: str, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Metrics:
-    """`logits` are [rows, outputs]; for a regression, the predictions. What is undefined is None."""
-    losses, metrics = {"binary": _binary, "multiclass": _multiclass, "regression": _regression}[task](
-        logits, labels, weights / (weights.sum() or 1)
-    )
+def compute_metrics(
+    task: str, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, brief: bool = False
+) -> Metrics:
+    """`logits` are [rows, outputs]; for a regression, the predictions. What is undefined is None.
+
+    If `brief`, so is `macro_auc`, which takes a sort for each class.
+    """
+    shares = weights / (weights.sum() or 1)
+    if task == "multiclass":
+        losses, metrics = _multiclass(logits, labels, shares, brief)
+    else:
+        losses, metrics = (_binary if task == "binary" else _regression)(logits, labels, shares)
     metrics |= {"average_loss": _ratio(losses @ weights, weights.sum()), "loss": losses @ weights / len(labels)}
     # Twelve digits hide the sums' rounding, which would make a perfect AUC 1.0000000000000002.
     rounded = {name: None if value is None else float(f"{value:.12g}") for name, value in metrics.items()}
@@ -26,9 +33,9 @@ def skill(metrics: Metrics) -> float | None:
 def row_losses(task: str, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if task == "binary":
         return np.logaddexp(0, np.where(labels == 1, -logits[:, 0], logits[:, 0]))
-    return (
-        (logits[:, 0] - labels) ** 2 if task == "regression" else -log_softmax(logits)[np.arange(len(labels)), labels]
-    )
+    if task == "regression":
+        return (logits[:, 0] - labels) ** 2
+    return -log_softmax(logits)[np.arange(len(labels)), labels]
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -61,13 +68,13 @@ def _binary(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple
     }
 
 
-def _multiclass(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, Metrics]:
+def _multiclass(logits: np.ndarray, labels: np.ndarray, shares: np.ndarray, brief: bool) -> tuple[np.ndarray, Metrics]:
     logs, predicted, classes = log_softmax(logits), logits.argmax(axis=1), logits.shape[1]
-    losses = row_losses("multiclass", logits, labels)
+    losses = -logs[np.arange(len(labels)), labels]
     actual, claimed = np.bincount(labels, shares, classes), np.bincount(predicted, shares, classes)
     hits = np.bincount(labels, shares * (predicted == labels), classes)
     met = np.flatnonzero(actual + claimed)
-    aucs = [auc for k in met if (auc := _areas(logs[:, k], labels == k, shares)[0]) is not None]
+    aucs = [auc for k in met if not brief and (auc := _areas(logs[:, k], labels == k, shares)[0]) is not None]
     return losses, {
         "log_loss": losses @ shares,
         "accuracy": hits.sum(),

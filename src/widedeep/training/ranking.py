@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widedeep.data.hashing import mix
+from widedeep.data.hashing import mix, sorted_distinct
 from widedeep.training.metrics import Metrics
 
 
@@ -18,7 +18,7 @@ def logged_metrics(
     metrics = {"users": int(np.count_nonzero(mass)), "gauc": float(aucs @ mass / mass.sum()) if mass.any() else None}
     metrics |= top_k_metrics(users[judged], ranks[judged], k)
     if items is not None:
-        metrics[f"coverage_at_{k}"] = len(np.unique(items[order][ranks < k])) / (len(np.unique(items)) or 1)
+        metrics[f"coverage_at_{k}"] = len(sorted_distinct(items[order][ranks < k])) / (len(sorted_distinct(items)) or 1)
     return metrics
 
 
