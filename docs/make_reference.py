@@ -49,8 +49,8 @@ COMMANDS = """# Command reference
 
 <!-- Written by `make reference` from src/widedeep/cli and src/widedeep/api.py. -->
 
-Every command also takes `--json`, to print one JSON object on stdout, and `--help`. [Results and exit statuses](usage.md)
-are described apart, and the [Python calls](#python) are at the end.
+Every command also takes `--json`, to print one JSON object on stdout, and `--help`.
+[Results and exit statuses](usage.md) are described apart, and the [Python calls](#python) are at the end.
 """
 
 

@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import tomllib
+from pathlib import Path
 
 import pytest
 from tables import ROOT, shoppers
@@ -37,6 +38,7 @@ def test_spec_examples(code):
 def test_the_readmes_commands(files, run):
     commands = re.findall(r"^widedeep (?!serve)(.*)", (ROOT / "README.md").read_text(), re.M)
     assert commands
+    Path("examples").symlink_to(ROOT / "examples")
     for command in commands:
         run(*shlex.split(command, comments=True))
 
