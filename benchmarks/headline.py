@@ -8,7 +8,8 @@ files    A 1M-row click log from CSV to a saved model, and the next day's 1M row
 census   The 400 passes of examples/adult/classic.toml, which only TensorFlow has the columns for.
 
 Files and the census are timed as whole processes. The sides take turns, and the best run counts. Our compile cache is
-empty at every run. Ratios are to the fastest peer in float32.
+empty for each. Ratios are to the fastest peer in float32: ours as it comes, with bfloat16 where that helps,
+and ours in float32.
 """
 
 import argparse
@@ -29,7 +30,8 @@ from processes import ROOT, ours, peer, row, timed
 from sklearn.metrics import roc_auc_score
 
 PEERS = {
-    "TensorFlow": ("tensorflow", "tensorflow_jobs.py"),
+    "TensorFlow": ("tensorflow", "tensorflow_jobs.py", "1"),
+    "TensorFlow, no oneDNN": ("tensorflow", "tensorflow_jobs.py", "0"),
     "PyTorch": ("torch", "torch_jobs.py", "float32"),
     "DeepCTR-Torch": ("torch", "torch_jobs.py", "deepctr"),
     "PyTorch, bfloat16": ("torch", "torch_jobs.py", "bfloat16"),
@@ -93,10 +95,14 @@ def files(sides, scale):
                 [sys.executable, ROOT / "examples/click_log/generate.py", f"{day}.csv", f"--day={day}"], check=True
             )
     labels = pa.csv.read_csv("2.csv", convert_options=pa.csv.ConvertOptions(include_columns=["click"]))["click"]
-    for side in (side for side in sides if "," not in side):
+    for side in sides:
         model = f"model-{time.time_ns()}"
         if side in OURS:
-            training, _ = ours("train", "1.csv", "--spec", ROOT / "examples/click_log/spec.toml", "--out", model)
+            os.environ["WIDEDEEP_CACHE"] = f"{model}-cache"
+            settings = [f"--set={key}={json.dumps(value)}" for key, value in OURS[side].items()]
+            training, _ = ours(
+                "train", "1.csv", "--spec", ROOT / "examples/click_log/spec.toml", *settings, "--out", model
+            )
             scoring, _ = ours("predict", model, "2.csv", "--out", "scores.csv")
         else:
             training, _ = peer(*PEERS[side], "train", "1.csv", model)
@@ -107,20 +113,26 @@ def files(sides, scale):
 
 
 def census(sides, scale):
-    for side in (side for side in sides if side in ("widedeep", "TensorFlow")):
+    for side in (side for side in sides if side == "widedeep" or "TensorFlow" in side):
         model = f"model-{time.time_ns()}"
         if side in OURS:
+            os.environ["WIDEDEEP_CACHE"] = f"{model}-cache"
             seconds, result = ours("train", "--spec", ROOT / "examples/adult/classic.toml", "--out", model)
         else:
             seconds, result = peer(*PEERS[side], "census", model)
         yield "The census job, 400 passes", side, seconds, f"{seconds:.1f} s", result.get("test", result)["auc"]
 
 
+def ratio(best, side):
+    peers = [seconds for name, (seconds, *_) in best.items() if name in PEERS and "bfloat16" not in name]
+    return f"{min(peers) / best[side][0]:.2f}" if peers and side in best else ""
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", nargs="*", help="by default all")
     parser.add_argument("--only", action="append", choices=[*OURS, *PEERS], help="a side to run; by default all")
-    parser.add_argument("--runs", type=int, default=2, help="TensorFlow's alternate between oneDNN on and off")
+    parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--scale", type=int, default=1, help="times the rows of the steps; a GPU needs about 16")
     parser.add_argument("--same-environment", action="store_true", help="use the peers that are installed here")
     arguments = parser.parse_args()
@@ -129,20 +141,16 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for work in (each for each in (steps, files, census) if each.__name__ in (arguments.work or [each.__name__])):
-            for run in range(arguments.runs):
-                os.environ |= {
-                    "TF_ENABLE_ONEDNN_OPTS": str(1 - run % 2),
-                    "WIDEDEEP_CACHE": tempfile.mkdtemp(dir=folder),
-                }
+            for _ in range(arguments.runs):
                 for title, side, *result in work(sides, arguments.scale):
                     print(title, side, *result[1:], sep="; ", file=sys.stderr)
                     results[title][side].append(result)
-    row("Work", *sides, "Ratio")
-    for title, runs in results.items():
-        best = {side: min(each) for side, each in runs.items()}
-        peers = [seconds for side, (seconds, *_) in best.items() if side in PEERS and "bfloat16" not in side]
-        ratios = [f"{min(peers) / best[side][0]:.2f}" for side in OURS if peers and side in best]
-        row(title, *("{1}, {2:.4f}".format(*best[side]) if side in best else "" for side in sides), "; ".join(ratios))
+    best = {title: {side: min(each) for side, each in runs.items()} for title, runs in results.items()}
+    row("", *best)
+    for side in sides:
+        row(side, *("{1}, {2:.3f}".format(*each[side]) if side in each else "" for each in best.values()))
+    for side in (side for side in sides if side in OURS):
+        row(f"Ratio of {side}", *(ratio(each, side) for each in best.values()))
 
 
 if __name__ == "__main__":

@@ -34,13 +34,13 @@ def ours(*arguments):
     return timed([sys.executable, "-m", "widedeep", *arguments, "--json"])
 
 
-def peer(environment, script, *arguments, **variables):
+def peer(environment, script, *arguments):
     """Run a script of `peers/` in the Makefile's `.venv-ENVIRONMENT`, with its BLAS left to choose its kernels."""
     python = sys.executable
     if not os.environ.get("PEERS_ARE_INSTALLED"):
         subprocess.run(["make", "--silent", f".venv-{environment}"], cwd=ROOT, check=True)
         python = ROOT / f".venv-{environment}/bin/python"
-    variables |= {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     return timed([python, ROOT / "benchmarks/peers" / script, *arguments], variables)
 
 

@@ -94,7 +94,11 @@ def command_section(name, command):
             shown = each.opts[0] + ("" if each.is_flag else f" {each.metavar or each.name.upper()}")
             usage += [shown] * each.required
         default = "" if each.default is None or each.default is False or each.required else f"`{each.default}`"
-        notes = [each.help, "May be repeated." * each.multiple, f"Or set `{each.envvar}`." * bool(each.envvar)]
+        notes = [
+            each.help,
+            "May be repeated." * (each.multiple and each.metavar != "COL"),
+            f"Or set `{each.envvar}`." * bool(each.envvar),
+        ]
         rows += [f"| `{shown}` | {default} | {' '.join(filter(None, notes))} |"] * (each.name != "as_json")
     heading = [f"## {name}", "", f"    {' '.join(usage)}", "", command.help, ""]
     return "\n".join([*heading, "| | Default | Meaning |", "|---|---|---|", *rows, ""])

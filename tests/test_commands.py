@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -141,34 +142,25 @@ def test_the_version_is_the_changelogs(run):
 
 def test_a_second_command_reuses_what_the_first_compiled_and_survives_its_damage(model, rows, tmp_path):
     model.save(tmp_path / "model")
-    rows[:9].to_csv(tmp_path / "rows.csv", index=False)
+    rows[:9].assign(at=pd.Timestamp("2024-03-25 14:30:00.123456789")).to_parquet(tmp_path / "rows.parquet")
 
     def predict():
-        command = [
-            sys.executable,
-            "-X",
-            "importtime",
-            "-m",
-            "widedeep",
-            "predict",
-            "model",
-            "rows.csv",
-            "--out",
-            "scores.csv",
-        ]
+        command = "-X importtime -m widedeep predict model rows.parquet --keep at --out scores.jsonl"
         variables = os.environ | {"WIDEDEEP_CACHE": str(tmp_path / "cache")}
         notices = subprocess.run(
-            command, cwd=tmp_path, env=variables, check=True, capture_output=True, text=True
+            [sys.executable, *command.split()], cwd=tmp_path, env=variables, check=True, capture_output=True, text=True
         ).stderr
         assert "pandas." not in notices and all(line.startswith("import time") for line in notices.splitlines())
-        return (tmp_path / "scores.csv").read_text()
+        return (tmp_path / "scores.jsonl").read_text()
 
     first = predict()
+    assert '"at": "2024-03-25 14:30:00.123456789"' in first  # which Arrow would want pandas for
     (entry,), (used,) = (list(tmp_path.glob(f"cache/compiled-*/*-{kind}")) for kind in ("cache", "atime"))
     before = used.read_bytes()
     assert predict() == first and used.read_bytes() != before
     entry.write_bytes(entry.read_bytes()[:100])
-    assert predict() == first
+    used.unlink()
+    assert predict() == first and entry.stat().st_size > 100
 
 
 def test_explaining_no_rows_leaves_the_old_file(model, rows, run):
@@ -177,3 +169,28 @@ def test_explaining_no_rows_leaves_the_old_file(model, rows, run):
     Path("out.csv").write_text("mine")
     assert "no rows" in run("explain", "model", "none.csv", "--out", "out.csv", status=2).stderr
     assert Path("out.csv").read_text() == "mine"
+
+
+def test_mistakes_are_refused_and_leave_nothing(model, rows, run):
+    model.save("model")
+    rows[:50].to_csv("rows.csv", index=False)
+    for command, message in {
+        "predict model rows.csv --out scores.parquet.gz": "ends in .csv",
+        "predict model rows.csv": "--out",
+        "evaluate model rows.csv --by city --by age": "one column",
+        "refresh mistyped rows.csv": "has no model yet",
+        "refresh registry rows.csv --label absent": "no column 'absent'",
+    }.items():
+        assert message in run(*command.split(), "--json", status=2).json["error"]
+    assert sorted(path.name for path in Path().iterdir()) == ["model", "rows.csv"]
+
+
+def test_a_private_file_or_model_stays_private_when_it_is_replaced(model, rows, run):
+    for write, path, mode in (
+        (model.save, Path("model"), 0o700),
+        (partial(model.predict_to, rows), Path("a.csv"), 0o600),
+    ):
+        write(path)
+        path.chmod(mode)
+        write(path)
+        assert path.stat().st_mode & 0o777 == mode

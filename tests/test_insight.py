@@ -165,3 +165,11 @@ def test_a_words_rule_is_its_effect_in_an_average_text():
     )
     weights = {each["rule"]: each["weight"] for each in model.explain()["rules"]}
     assert weights['t has "great"'] - weights['t has "plain"'] == pytest.approx(3, abs=0.3)
+
+
+def test_a_long_logs_days_are_sliced_in_runs(tmp_path):
+    rows = shoppers(1240).assign(seen=np.arange("2020-01-01", "2030-01-01", dtype="datetime64[D]")[:1240])
+    model = widedeep.train(rows, "bought", settings=QUICK | {"log.time": "seen"}, verbose=False)
+    widedeep.report(model, rows, tmp_path / "report.html")
+    runs = re.findall(r"\d{4}-\d\d-\d\d to \d{4}-\d\d-\d\d", (tmp_path / "report.html").read_text())
+    assert len(runs) == 31 and runs[0] == "2020-01-01 to 2020-02-09"

@@ -1,16 +1,18 @@
 """Any spec, table or request either works or is refused in words. `--hypothesis-profile thorough` tries far more."""
 
+import re
 import tempfile
 import tomllib
 from contextlib import contextmanager
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import HealthCheck, event, given, reject, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from servers import records, serving
@@ -23,7 +25,7 @@ from widedeep.model.results import prediction_table
 from widedeep.spec import Spec, build_spec
 from widedeep.spec.writing import to_toml
 
-FEW = settings(max_examples=settings().max_examples // 8)
+FEW = settings(max_examples=settings().max_examples // 10, suppress_health_check=[HealthCheck.too_slow])
 """For the tests that train, and so compile."""
 
 ODD_TEXTS = [
@@ -60,10 +62,11 @@ def or_refused():
         assert len(str(error).split()) > 3
 
 
-def trained_or_none(rows, spec):
+def trained(rows, spec):
+    """A refused example doesn't count towards a test's number, so refusing all of them fails it."""
     with or_refused():
         return widedeep.train(rows, spec=spec, verbose=False)
-    return None
+    return reject()
 
 
 def check_every_way_to_score(model, rows, requests):
@@ -162,10 +165,8 @@ def with_more_columns(rows):
 @given(SPECS)
 def test_any_spec_trains_or_is_refused(spec):
     rows, later = with_more_columns(shoppers(120)), with_more_columns(shoppers(60, seed=1))
-    if model := trained_or_none(rows, spec):
-        check_every_way_to_score(model, rows, records(rows))
-        with or_refused():
-            assert np.isfinite(scores(widedeep.train(later, warm_start=model, verbose=False), later)).all()
+    check_every_way_to_score(model := trained(rows, spec), rows, records(rows))
+    assert np.isfinite(scores(widedeep.train(later, warm_start=model, verbose=False), later)).all()
 
 
 CELLS = one(
@@ -177,7 +178,15 @@ CELLS = one(
     (st.booleans(), pa.bool_()),
     (st.dates(), pa.date32()),
     (st.datetimes(), pa.timestamp("us")),
+    (st.integers(0, 4 * 10**12).map(lambda milliseconds: milliseconds * 10**6), pa.timestamp("ns", "Asia/Tokyo")),
+    (st.integers(0, 10**6), pa.duration("s")),
+    (st.times(), pa.time64("us")),
+    (st.decimals(-99, 99, places=2), pa.decimal128(9, 2)),
+    (st.binary(max_size=3), pa.binary()),
+    (st.fixed_dictionaries({"k": st.integers(0, 3)}), pa.struct({"k": pa.int8()})),
     (TEXTS, pa.string()),
+    (TEXTS, pa.dictionary(pa.int8(), pa.string())),
+    (one("1", "2.5", "-3", "1,000.5", "$4", "5%", "NA"), pa.string()),
     (st.lists(st.none() | TEXTS, max_size=3), pa.list_(pa.string())),
     (st.lists(st.floats(), max_size=2), pa.list_(pa.float64())),
 )
@@ -185,33 +194,48 @@ CELLS = one(
 
 @st.composite
 def tables(draw):
-    """A few odd values in each column, repeated at random."""
+    """Odd values in each column, repeated at random."""
     rows, random = draw(one(40, 130, 2, 5)), np.random.default_rng(draw(st.integers(0, 9)))
 
     def column():
         cells, kind = draw(CELLS)
-        values = draw(st.lists(cells, min_size=1, max_size=5)) + [None] * draw(st.booleans())
+        values = draw(st.lists(cells, min_size=draw(one(2, 1, 30)), max_size=40)) + [None] * draw(st.booleans())
         return pa.array(values, kind).take(random.integers(0, len(values), rows))
 
     names = draw(
-        st.lists(one("a", "a/b", "user_id", "time", "A b", "x.y", 'é"', "score"), min_size=1, max_size=4, unique=True)
+        st.lists(one("a", "a/b", "user_id", "time", "A b", "x.y", 'é"', "rank"), min_size=1, max_size=4, unique=True)
     )
     labels = column() if draw(st.integers(0, 3)) == 3 else random.integers(0, draw(one(2, 3, 1000)), rows)
     return pa.table({name: column() for name in names} | {"y": labels})
 
 
+def as_json(cell):
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return cell.isoformat() if hasattr(cell, "isoformat") else float(cell) if isinstance(cell, Decimal) else cell
+
+
+def survives_as_text(column):
+    """JSON has no infinity, and a CSV file gets an apostrophe before what looks like a formula."""
+    is_plain = not (pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.duration("s")))
+    return is_plain and not any(
+        re.match(r"\s*[=+@\t\r]|\s*-(?![\d.e+-]+$)|inf", str(cell)) for cell in column.to_pylist()
+    )
+
+
 @FEW
 @given(tables())
 def test_any_table_trains_or_is_refused(table):
-    if not (model := trained_or_none(table, {"label": "y", "training": {"epochs": 1}, "deep": {"layers": [4]}})):
-        return
-    requests = [
-        {k: v.isoformat() if hasattr(v, "isoformat") else v for k, v in row.items()} for row in table.to_pylist()
-    ]
-    check_every_way_to_score(model, table, requests)
+    model = trained(table, {"label": "y", "training": {"epochs": 1}, "deep": {"layers": [4]}})
+    check_every_way_to_score(model, table, [{k: as_json(v) for k, v in row.items()} for row in table.to_pylist()])
     with tempfile.TemporaryDirectory() as folder:
-        pa.parquet.write_table(table, f"{folder}/rows.parquet")
-        assert_allclose(scores(model, f"{folder}/rows.parquet"), scores(model, table))
+        for suffix in "parquet", "jsonl", "csv":  # the columns that are kept are the table, in another format
+            model.predict_to(table, file := f"{folder}/rows.{suffix}", keep=table.column_names)
+            if suffix == "parquet" or all(map(survives_as_text, table.columns)):
+                with or_refused():  # as a number whose comma could mean two things is
+                    assert_allclose(scores(model, file), scores(model, table), rtol=1e-4, atol=1e-9)
         widedeep.report(model, table, f"{folder}/report.html")
 
 
@@ -232,9 +256,10 @@ def test_any_rows_get_predicts_scores_or_a_refusal_that_names_the_cell(model, cl
         assert answer.status_code == 422
         assert (field := answer.json()["field"]) in ROW and rows[answer.json()["row"]][field] != ROW[field]
         return
-    for row, score in zip(rows, answer.json()["scores"], strict=True):
-        with or_refused():
-            assert score == pytest.approx(scores(model, pd.DataFrame([row], dtype=object))[0], rel=1e-4)
+    expected = [scores(model, pd.DataFrame([row], dtype=object))[0] for row in rows]
+    assert answer.json()["scores"] == pytest.approx(expected, rel=1e-4)
+    ranking = client.post("/v1/rank", json={"context": rows[0] if rows else {}, "candidates": rows}).json()["ranking"]
+    assert {each["index"]: each["score"] for each in ranking} == pytest.approx(dict(enumerate(expected)), rel=1e-4)
 
 
 @settings(max_examples=settings().max_examples * 3)

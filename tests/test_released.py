@@ -1,6 +1,7 @@
 """Models and registries that a release saved open, whole, in this one. `released/make.py` wrote them."""
 
 import json
+import runpy
 import shutil
 
 import pyarrow.parquet as pq
@@ -38,6 +39,12 @@ def test_a_model_scores_explains_and_goes_on_learning(saved):
     assert set(model.wide_weights("tags")["tags"].to_pylist()) == set("abcdef")
     child = widedeep.train(rows, warm_start=model, verbose=False).summary
     assert child.global_step > model.summary.global_step and not child.warm_start["reset"]
+
+
+def test_an_exported_regression_with_an_encoder_scores(saved):
+    folder, expected = saved
+    runpy.run_path(ROOT / "tests/released/make.py")["add_encoder"]()
+    assert_same(widedeep.load(folder / "export").predict(folder / "model-rows.parquet"), expected["export"])
 
 
 def test_a_registry_scores_recommends_refreshes_and_rolls_back(saved):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import QUICK, scores, shoppers
 
 import widedeep
+from widedeep import InputError
 from widedeep.data import blocks, scratch
 
 SAVED = {
@@ -126,3 +127,17 @@ def test_rows_keep_their_order_when_many_classes_cut_the_blocks(rows, monkeypatc
     whole = model.predict(rows, keep=["age"])
     monkeypatch.setattr("widedeep.model.scoring.block_rows", lambda outputs: 400)
     pd.testing.assert_frame_equal(model.predict(rows, keep=["age"]), whole, rtol=1e-5)
+
+
+def test_a_dictionary_of_dictionaries_or_of_texts_is_no_table(model, rows):
+    for data in rows[:5].to_dict(), dict.fromkeys(rows.columns, "12"):
+        with pytest.raises(InputError, match="one row goes in a list"):
+            model.predict(data)
+
+
+def test_a_column_that_reaches_neither_half_is_warned_of(rows):
+    spec = {"label": "bought", "features": {"age": {"kind": "number"}, "city": {"kind": "category"}}}
+    (warning,) = widedeep.train(
+        rows, spec=spec, settings=QUICK | {"deep.enabled": False}, verbose=False
+    ).summary.warnings
+    assert warning.startswith("No feature of 'age' reaches")

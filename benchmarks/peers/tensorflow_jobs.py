@@ -1,17 +1,20 @@
 """The headline benchmark's work on TensorFlow 2.15's Estimator, with tuned input pipelines.
 
-python tensorflow_jobs.py census|steps|train|score ARGUMENT...
+python tensorflow_jobs.py ONEDNN census|steps|train|score ARGUMENT...
 """
 
 import csv
 import gzip
 import json
+import os
 import sys
 import time
 import tomllib
 from pathlib import Path
 
 import numpy as np
+
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = sys.argv.pop(1)
 import tensorflow as tf
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -138,7 +141,7 @@ def train(path, folder):
 
 def score(folder, path, out):
     scores = scores_of(click_model(folder), lambda: click_batches(path, 8192))
-    Path(out).write_text("score\n" + "\n".join(map(str, scores.tolist())))
+    tf.io.write_file(out, "score\n" + tf.strings.reduce_join(tf.strings.as_string(scores, 8), separator="\n"))
 
 
 if __name__ == "__main__":

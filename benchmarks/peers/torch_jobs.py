@@ -26,12 +26,13 @@ def adagrad(tables, layers):
 
 
 class Plain(nn.Module):
-    """With sparse gradients, and one table for each half, which is the fastest way to write it."""
+    """With sparse gradients, and one table for each half."""
 
     def __init__(self, sizes, width, layers):
         super().__init__()
         self.register_buffer("starts", torch.tensor(np.cumsum([0, *sizes[:-1]])))
-        self.wide, self.embeddings = (nn.Embedding(sum(sizes), k, sparse=True) for k in (1, width))
+        self.wide = nn.EmbeddingBag(sum(sizes), 1, mode="sum", sparse=True)
+        self.embeddings = nn.Embedding(sum(sizes), width, sparse=True)
         nn.init.zeros_(self.wide.weight)
         nn.init.normal_(self.embeddings.weight, std=0.1 / width**0.5)
         dense = [nn.Linear(*shape) for shape in pairwise([len(sizes) * width + len(COUNTS), *layers, 1])]
@@ -45,7 +46,7 @@ class Plain(nn.Module):
         ids = ids + self.starts
         with torch.autocast(DEVICE, torch.bfloat16, enabled=KIND == "bfloat16"):
             deep = self.deep(torch.cat([numbers, self.embeddings(ids).flatten(1)], 1))
-        return (self.wide(ids).sum(1) + deep)[:, 0]
+        return (self.wide(ids) + deep)[:, 0]
 
     def learner(self, ids, numbers, labels, batch_size):
         """A function that makes one pass. The rows lie on the device beforehand."""

@@ -27,7 +27,7 @@ def shop(rows, days, seed=0):
         return (
             user,
             item,
-            START + np.sort(random.integers(0, days * DAY, count)),
+            START + np.sort(random.integers(0, days * DAY, count)).astype("timedelta64[s]"),
             (category[item] == likes[user].T).any(0),
         )
 
@@ -47,7 +47,7 @@ def shop(rows, days, seed=0):
         "users": {
             "user": np.char.add("u", np.arange(users).astype(str)),
             "country": random.choice(["BR", "DE", "IN", "JP"], users),
-            "registered": START.astype("datetime64[D]") - random.integers(0, 900, users),
+            "registered": START.astype("datetime64[D]") - random.integers(0, 900, users).astype("timedelta64[D]"),
         },
         "items": {
             "item": np.arange(items),
@@ -58,7 +58,7 @@ def shop(rows, days, seed=0):
     user, item, time, liked = events(rows // 2)
     tables["wishes"] = {"at": time[liked], "user": np.char.add("u", user[liked].astype(str)), "item": item[liked]}
     tables = {name: pa.table(columns) for name, columns in tables.items()}
-    is_today = tables["log"]["time"].to_numpy() >= START + (days - 1) * DAY
+    is_today = tables["log"]["time"].to_numpy() >= START + np.timedelta64(days - 1, "D")
     return tables | {"log": tables["log"].filter(~is_today), "today": tables["log"].filter(is_today)}
 
 

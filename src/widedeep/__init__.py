@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from widedeep.errors import DivergedError, InputError, RefusedError
+from widedeep.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from widedeep.api import (
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from widedeep.pretrained.encoders import add_encoder
     from widedeep.spec import Spec
 
-__version__ = "0.1.0"
 __all__ = [
     "DivergedError", "InputError", "Model", "RefusedError", "Spec", "WideDeepClassifier", "WideDeepRegressor",
     "add_encoder", "compare", "explain", "export", "init", "load", "refresh", "report", "rollback", "serve", "train",

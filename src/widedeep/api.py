@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from threadpoolctl import threadpool_limits
 
 from widedeep.console import ConsoleProgress
-from widedeep.data.opening import DataLike, paths_in
+from widedeep.data.opening import DataLike, PathLike, paths_in
 from widedeep.data.publishing import check_writable, publishing
 from widedeep.errors import InputError, RefusedError, needing, warn
 from widedeep.fitting.describe import describe
@@ -31,9 +31,6 @@ from widedeep.spec.writing import to_toml
 if TYPE_CHECKING:
     from widedeep.fitting.tuning import Tuning
     from widedeep.model.model import Model
-
-
-PathLike = str | os.PathLike[str]
 
 
 def train(
@@ -171,7 +168,7 @@ def load(path: PathLike, for_scoring: bool = False) -> "Model":
 
 
 def compare(
-    first: "Model | PathLike", second: "Model | PathLike", data: DataLike, format: Mapping[str, Any] | None = None
+    first: "Model | PathLike", second: "Model | PathLike", data: DataLike, *, format: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Two models' `loss`, `auc` and `gauc` on the same rows, and the second's less the first's with a 99% interval."""
     from widedeep.insight import comparing
@@ -199,6 +196,7 @@ def report(
     data: DataLike,
     out: PathLike,
     by: Sequence[str] = (),
+    *,
     format: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write one HTML page on a model and labelled rows, and return its `headline` metrics and `warnings`."""
@@ -235,11 +233,11 @@ def update(
     path = Path(path)
     if out is not None or not is_registry(path):
         store.check_destination(target := Path(out or path))
-        result = (model := load(path)).update(events, tables, other_events, format)
+        result = (model := load(path)).update(events, tables, other_events, format=format)
         model.save(target)
         return {"model": str(target)} | result
     with Registry.locked(path) as registry:
-        result = (model := load(path)).update(events, tables, other_events, format)
+        result = (model := load(path)).update(events, tables, other_events, format=format)
         if result["events"] or result["tables"]:
             model.save(registry.draft("update"))
             registry.promote(

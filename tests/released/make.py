@@ -1,4 +1,4 @@
-"""Save a model and a registry in this release's format, with their scores: python tests/released/make.py
+"""Save a model, an export and a registry in this release's format, with their scores: python tests/released/make.py
 
 Run it once for each release that changes a format. What it wrote for earlier ones is never changed.
 """
@@ -31,13 +31,17 @@ FEATURES = {
 }
 
 
+def add_encoder():
+    widedeep.add_encoder("letters", lambda texts: [[len(text), text.count("a")] for text in texts], revision="1")
+
+
 def products(rows, seed):
     random = np.random.default_rng(seed)
     price, colour, words = random.lognormal(size=rows).round(2), random.integers(0, 3, rows), np.array(list("abcdef"))
     return pa.table(
         {
             "price": pa.array(price, mask=random.random(rows) < 0.1),
-            "time": np.datetime64("2024-03-01T00:00:00") + random.integers(0, 10**6, rows),
+            "time": np.datetime64("2024-03-01T00:00:00") + random.integers(0, 10**6, rows).astype("timedelta64[s]"),
             "colour": np.array(["red", "Green", "blue"])[colour],
             "shop": random.integers(0, 12, rows),
             "tags": ["|".join(random.choice(words, k)) for k in random.integers(0, 3, rows)],
@@ -54,6 +58,14 @@ def main(folder):
     model = widedeep.train(products(400, 0), spec=spec, settings=SMALL, out=folder / "model")
     pq.write_table(rows := products(40, 1), folder / "model-rows.parquet")
     scores = {"model": model.predict(rows).to_pydict(), "baseline": model.contributions(rows)["baseline"].to_pylist()}
+
+    add_encoder()
+    features = {"colour": {"kind": "category"}, "title": {"kind": "vector", "encoder": "letters"}}
+    features["crossed"] = {"kind": "cross", "of": ["colour", "tags"]}
+    spec = {"label": "shop", "features": features, "fusion": {"method": "attention"}}
+    regression = widedeep.train(products(400, 0), spec=spec, task="regression", settings=SMALL)
+    regression.export(folder / "export")
+    scores["export"] = regression.predict(rows).to_pydict()
 
     shop, spec = (
         runpy.run_path(EXAMPLE / "generate.py")["shop"](1200, 6),

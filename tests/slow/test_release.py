@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from tables import ROOT
@@ -36,15 +37,18 @@ def test_the_tutorial_runs_on_a_core_install(python, source, tmp_path):
 
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     with socket.create_server(("127.0.0.1", 0)) as free:
-        tutorial = (ROOT / "docs/tutorial.md").read_text().replace("8000", str(free.getsockname()[1]))
+        tutorial = re.sub(r"\b8000\b", str(free.getsockname()[1]), (ROOT / "docs/tutorial.md").read_text())
     script = "\n".join(re.findall(r"```sh\n(.*?)```", tutorial, re.S))
     variables = os.environ | {"PATH": f"{tmp_path / 'venv/bin'}:{os.environ['PATH']}", "PYTHONPATH": ""}
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
             ["bash", "-ec", script], cwd=tmp_path, env=variables, stdout=output, start_new_session=True
         )
-        if status := shell.wait(600):
-            os.killpg(shell.pid, signal.SIGKILL)  # the server
+        try:
+            status = shell.wait(600)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)  # the server
     printed = (tmp_path / "output").read_text()
     assert status == 0, printed
     assert float(re.search(r"^auc +(\S+)", printed, re.M)[1]) > 0.9

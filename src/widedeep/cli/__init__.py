@@ -1,14 +1,30 @@
 """The `widedeep` command. Each subcommand only parses, makes a Python call, and prints."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from widedeep import __version__
 from widedeep.cli import insight, learning, lifecycle, scoring
 from widedeep.cli.process import set_up_process
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """With `--json`, a mistake in the command line gives an object too."""
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if as_json and hasattr(error, "format_message"):
+                print(json.dumps({"error": error.format_message()}))
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Wide & Deep models, from a raw table to scores.",
     no_args_is_help=True,
     add_completion=False,

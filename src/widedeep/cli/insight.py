@@ -45,7 +45,7 @@ def report(
 ) -> None:
     """Write one page on a model and labelled rows, which works offline."""
     with reporting(as_json):
-        result = widedeep.report(model, data, out, o.names(by) or (), o.file_format(settings))
+        result = widedeep.report(model, data, out, o.names(by) or (), format=o.file_format(settings))
     rows = [[name, *each.values()] for name, each in result["headline"].items()]
     show(as_json, {"out": out} | result, table(["", "value", "95% from", "to"], rows), f"Wrote {out}")
 

@@ -30,6 +30,9 @@ def _keep_compiled_programs() -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     is_private = os.name != "posix" or (folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o22)
     if is_private and os.access(folder, os.W_OK):
+        for entry in folder.glob("*-cache"):  # a killed writer leaves one with no time, which would block all others
+            if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
+                entry.unlink(missing_ok=True)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder.absolute())
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(COMPILED_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -9,6 +9,7 @@ from typer import Option
 import widedeep
 from widedeep.cli import options as o
 from widedeep.cli.printing import metrics_table, reporting, show, table
+from widedeep.errors import InputError
 
 app = typer.Typer()
 OUT = "A .csv, .tsv, .parquet or .jsonl file to write."
@@ -19,7 +20,9 @@ SLICED = {"rows", "log_loss", "auc", "gauc", "ndcg", "recall", "calibration", "a
 def evaluate(
     model: o.ModelPath,
     data: o.Data,
-    by: Annotated[str | None, Option(metavar="COL", help="Also measure each value of this column apart.")] = None,
+    columns: Annotated[
+        list[str] | None, Option("--by", metavar="COL", help="Also measure each value of this column apart.")
+    ] = None,
     k: o.TopK = 10,
     user: Annotated[str | None, Option(metavar="COL", help="Whose rankings to judge, if not log.user's.")] = None,
     settings: o.Format = None,
@@ -27,7 +30,11 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     with reporting(as_json):
-        metrics = widedeep.load(model, for_scoring=True).evaluate(data, o.file_format(settings), by=by, k=k, user=user)
+        by, *others = columns or [""]
+        if others:
+            raise InputError("`evaluate` slices by one column. Run it for each, or pass them all to `report`.")
+        loaded = widedeep.load(model, for_scoring=True)
+        metrics = loaded.evaluate(data, by=by or None, k=k, user=user, format=o.file_format(settings))
     shown = [name for name in metrics if name.removesuffix(f"_at_{k}") in SLICED]
     slices = [[value, *map(each.get, shown)] for value, each in metrics.get("slices", {}).items()]
     show(as_json, metrics, metrics_table({"": metrics}), "\n" + table([by, *shown], slices) if by else "")
@@ -39,7 +46,7 @@ def compare(
 ) -> None:
     """Measure two models on the same rows, with 99% intervals for the second less the first."""
     with reporting(as_json):
-        result = widedeep.compare(first, second, data, o.file_format(settings))
+        result = widedeep.compare(first, second, data, format=o.file_format(settings))
     rows = [[name, *result[name].values()] for name in ("loss", "auc", "gauc") if name in result]
     show(as_json, result, table([f"{result['rows']:,} rows", *result["loss"]], rows))
 
@@ -56,7 +63,7 @@ def predict(
     """Write a prediction and a score for each row, in the rows' order."""
     with reporting(as_json):
         loaded = widedeep.load(model, for_scoring=True)
-        result = loaded.predict_to(data, out, o.names(keep) or (), o.file_format(settings))
+        result = loaded.predict_to(data, out, o.names(keep) or (), format=o.file_format(settings))
     show(as_json, {"out": out} | result, f"Wrote {result['rows']:,} rows to {out}")
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.cells import CellError, plain
+from widedeep.data.cells import CellError, plain, python_values
 from widedeep.data.conventions import Convention, Conventions
 from widedeep.data.keys import Keys, parse_keys
 from widedeep.data.numbers import parse_numbers
@@ -185,7 +185,7 @@ def parse_table(
         try:
             return reading.parse(cells[reading.column], conventions.of(reading.column)._replace(folder=source.folder))
         except CellError as error:
-            value = cells[reading.column][error.row].as_py()
+            (value,) = python_values(cells[reading.column].slice(error.row, 1))
             text = "" if value is None else str(value).strip()
             shown = "the cell" if isinstance(value, bytes | dict) else listing([text]) if text else "an empty cell"
             place = source.place(first_row + error.row)

@@ -1,5 +1,7 @@
 """One column of raw cells, and the error that a parser raises about one of them."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,6 +39,17 @@ def plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     if is_list(cells) and pa.types.is_string_view(kind.value_type):
         return cells.cast(pa.list_(pa.string()))
     return cells.cast(pa.float32()) if pa.types.is_float16(kind) else cells
+
+
+def python_values(cells: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Python has no type for nanoseconds, so times that count them are given as text."""
+    return (cells.cast(pa.string()) if getattr(cells.type, "unit", None) == "ns" else cells).to_pylist()
+
+
+def records(table: pa.Table) -> list[dict[str, Any]]:
+    return [
+        dict(zip(table.column_names, row, strict=True)) for row in zip(*map(python_values, table.columns), strict=True)
+    ]
 
 
 def is_list(cells: pa.Array) -> bool:

@@ -12,6 +12,7 @@ from widedeep.data.typed import Frame, JsonLines, Parquet
 from widedeep.errors import InputError
 from widedeep.spec import Format
 
+PathLike = str | os.PathLike[str]
 DataLike = Any
 """Paths of files, folders or globs; a pandas, Polars or Arrow table; a dict of columns; or a list of dicts."""
 

@@ -39,6 +39,8 @@ def publishing(path: Path) -> Iterator[Path]:
         for file in draft.iterdir() if draft.is_dir() else [draft]:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
+        if path.exists() and path.is_dir() == draft.is_dir():  # what was kept private stays so
+            shutil.copymode(path, draft)
         sync_folder(draft if draft.is_dir() else draft.parent)
         path.parent.mkdir(parents=True, exist_ok=True)
         if draft.is_dir() and path.is_dir():  # a rename can't replace a folder that holds files

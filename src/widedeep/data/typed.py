@@ -2,7 +2,7 @@
 
 import glob
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -101,6 +101,8 @@ class Frame(Source):
 def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return cells
+    if isinstance(cells, str | bytes | Mapping | Set):  # Arrow would take the letters, or the keys, for cells
+        raise TypeError(f"one is a {type(cells).__name__}. Pass a pandas frame as it is, not its `to_dict()`.")
     try:
         converted = pa.array(cells, from_pandas=True)
         if "extension<pandas." not in str(converted.type):  # intervals and periods

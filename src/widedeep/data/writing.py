@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from widedeep.data.cells import is_list, plain
+from widedeep.data.cells import is_list, plain, records
 from widedeep.data.opening import DELIMITED, JSON_LINES, PARQUET, suffix
 from widedeep.data.publishing import publishing
 from widedeep.errors import InputError
@@ -22,7 +22,9 @@ _NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
 def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
     """There must be at least one table, and all must have the same columns."""
     kind = suffix(path)
-    if kind not in DELIMITED | PARQUET | JSON_LINES - {".json"} or path.is_dir():
+    if path.is_dir():
+        raise InputError(f"Can't write a table to {path}, which is a folder. Name a file.")
+    if kind not in DELIMITED | JSON_LINES - {".json"} and path.suffix.lower() not in PARQUET:
         raise InputError(f"Can't write a table to {path}. Name a file that ends in .csv, .tsv, .parquet or .jsonl.")
     with publishing(path) as draft, pa.output_stream(draft) as file:
         if kind in JSON_LINES:
@@ -55,4 +57,4 @@ def _spreadsheet_safe(cells: pa.Array) -> pa.Array:
 def _json_safe(table: pa.Table) -> list[dict[str, object]]:
     """JSON has no NaN or infinity."""
     columns = [pc.if_else(pc.is_finite(c), c, None) if pa.types.is_floating(c.type) else c for c in table.columns]
-    return pa.table(columns, table.column_names).to_pylist()
+    return records(pa.table(columns, table.column_names))

@@ -16,10 +16,10 @@ from widedeep.fitting.loading import Loader, without_unread_columns
 from widedeep.fitting.prepare import with_features, without_dropped
 from widedeep.fitting.survey import Inputs, survey
 from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
+from widedeep.model.fingerprints import fingerprints_of, overlap
 from widedeep.model.logbook import Logbook
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
-from widedeep.model.watching import fingerprints_of, overlap
 from widedeep.spec import Spec, build_spec
 
 

@@ -36,7 +36,7 @@ def describe(prepared: Prepared) -> list[str]:
     for column, reason in prepared.left_out.items():
         groups["Left out"][f"{column} ({reason})"] = None
     for title, names in groups.items():
-        shown = list(names)[: None if title.startswith(("Left out", "Feedback")) else 12]
+        shown = list(names)[: None if title.startswith(("Left out", "Feedback")) or len(names) <= 16 else 12]
         lines.append(
             f"{title}: {', '.join(shown)}" + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
         )

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from widedeep.data.rows import Rows
+from widedeep.errors import listing
 from widedeep.features.base import Ageing
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.calibration import calibrated
@@ -13,10 +14,11 @@ from widedeep.fitting.teaching import Course, Teacher, job_mark
 from widedeep.model.contributions import typical_row
 from widedeep.model.digests import LEARNED, Digests, Stamped, record_of
 from widedeep.model.evaluation import Evaluation
+from widedeep.model.fingerprints import fingerprints_of, overlap
 from widedeep.model.logbook import Logbook
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Summary, Trained
-from widedeep.model.watching import Gaps, fingerprints_of, overlap
+from widedeep.model.watching import Gaps
 from widedeep.network.architecture import Network, Weights, initial_weights
 from widedeep.network.naming import by_name
 from widedeep.spec import with_paths
@@ -48,7 +50,7 @@ def fit(prepared: Prepared, teacher: Teacher) -> Trained:
         goal = Goal("Refitting", first["epoch"], least_loss=0.97 * history[first["epoch"] - 1]["train_loss"])
         encoder, run, typical = _train(prepared, teacher, rows, None, goal, is_kept=True)
 
-    fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), list(prepared.warnings)
+    fingerprints, warnings = fingerprints_of(encoder, tables, prepared.rows), prepared.warnings + _idle(encoder)
     given = prepared.valid if prepared.train is prepared.rows else None
     if given and (seen := overlap(fingerprints, fingerprints_of(encoder, tables, given))):
         warnings.append(f"{seen:.0%} of the validation rows are training rows, so they can't tell when to stop.")
@@ -60,6 +62,15 @@ def fit(prepared: Prepared, teacher: Teacher) -> Trained:
     encoder.label = calibrated(encoder, weights, prepared.rows)
     kept = prepared.log.convention, tables, _logbook(encoder, prepared), typical
     return tested(Trained(encoder, weights, slots, summary, first["gaps"], fingerprints, *kept), prepared.test)
+
+
+def _idle(encoder: Encoder) -> list[str]:
+    reaching = {reading.column for feature in encoder.used for reading in feature.readings}
+    idle = dict.fromkeys(reading.column for reading in encoder.readings if reading.column not in reaching)
+    advice = "A number needs `bins` to reach the wide half, and a category `deep` to reach the deep one."
+    return (
+        [f"No feature of {listing(idle)} reaches a half that is on, so the model ignores it. {advice}"] if idle else []
+    )
 
 
 def _findings(prepared: Prepared, encoder: Encoder, run: Run) -> dict[str, Any]:

@@ -12,16 +12,17 @@ from widedeep.data.encoded import Encoded
 from widedeep.data.rows import Rows
 from widedeep.features.encoder import Encoder
 from widedeep.fitting.examples import Sampler, class_emphasis
+from widedeep.model.fingerprints import row_hashes
 from widedeep.model.results import evaluate_logits
-from widedeep.model.watching import row_hashes
 from widedeep.network.architecture import Network, Weights
 from widedeep.network.inference import Loaded, compute_logits
 from widedeep.progress import Progress
 from widedeep.training.checkpoints import Keeper, Position
+from widedeep.training.devices import device_name
 from widedeep.training.feed import Feed, Lesson, Shapes
 from widedeep.training.loop import Goal, Run, Validation, run_epochs
 from widedeep.training.metrics import Metrics
-from widedeep.training.team import Team, device_name
+from widedeep.training.team import Team
 
 
 @dataclass(frozen=True)

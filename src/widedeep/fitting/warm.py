@@ -18,15 +18,18 @@ from widedeep.fitting.sizing import check_memory
 from widedeep.fitting.teaching import Course, Teacher, job_mark
 from widedeep.model.contributions import typical_row
 from widedeep.model.digests import LEARNED
+from widedeep.model.fingerprints import fingerprints_of, sketch
 from widedeep.model.remapping import Remapping
 from widedeep.model.trained import Trained
-from widedeep.model.watching import Gaps, fingerprints_of, sketch
+from widedeep.model.watching import Gaps
 from widedeep.network.architecture import Network, initial_weights, optimizer_group
 from widedeep.network.naming import by_name
 from widedeep.spec import Ftrl, Optimizer, with_paths
 from widedeep.training.checkpoints import Position
 from widedeep.training.loop import Goal
 from widedeep.training.state import State, optimizers_of
+
+ALL_KNOWN = "The earlier model has learned all of these rows, so no weight has changed."
 
 
 def warm_start(
@@ -92,7 +95,9 @@ def warm_start(
         encoder=encoder,
         weights=state.scoring_weights,
         optimizer=named_slots(state, encoder),
-        summary=replace(summary, warnings=delivery.warnings),
+        summary=replace(
+            summary, warnings=delivery.warnings + [ALL_KNOWN] * (bool(delivery.log) and not delivery.unlearned.any())
+        ),
         gaps=gaps,
         fingerprints=fingerprints,
         typical=typical,

@@ -17,8 +17,8 @@ from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
 from widedeep.errors import InputError, listing
 from widedeep.fitting.examples import Catalogue, Sampler
+from widedeep.model.fingerprints import fingerprints_of, overlap
 from widedeep.model.scoring import FormatLike, Scorer
-from widedeep.model.watching import fingerprints_of, overlap
 from widedeep.training.metrics import row_losses, sigmoid
 from widedeep.training.ranking import user_aucs
 

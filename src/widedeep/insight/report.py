@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widedeep import pages
+from widedeep.data.clock import Clock, day_name
 from widedeep.data.hashing import mix
 from widedeep.data.opening import DataLike
 from widedeep.data.publishing import publishing
@@ -43,6 +44,7 @@ SLICED = {
 }
 UNBOUNDED = {"log_loss", "calibration", "rmse", "mae"}
 GROUPS, STUDENTS_T = 20, 2.093
+TIME_SLICES = 31
 EXPLAINED_ROWS, SLICED_COLUMNS, SLICES, RULES, CURVES = 20_000, 4, 8, 15, 9
 
 Table = list[tuple[str, Metrics]]
@@ -54,7 +56,7 @@ def write_report(
     scorer: Scorer, data: DataLike, format: FormatLike, by: Sequence[str], versions: dict[str, Any] | None, out: Path
 ) -> dict[str, Any]:
     spec, summary, warnings = scorer.encoder.spec, scorer.trained.summary, list[str]()
-    slicers = [Evaluation(scorer, by=column) for column in dict.fromkeys([*by, *filter(None, [spec.log.time])])]
+    slicers = [Evaluation(scorer, by=column) for column in dict.fromkeys(by) if column != spec.log.time]
     rows = Rows(Evaluation(scorer).read(data, format, warnings, [each.by_reading for each in slicers]), Scratch())
     measured, total = Evaluation(scorer).measure(rows.blocks, warnings), len(rows)
     kind, metrics = "ranking" if spec.negatives.sampled else scorer.label.task, measured.metrics()
@@ -66,6 +68,7 @@ def write_report(
     importance.add(scorer.contributions.of(scorer.encoder.encode(some.blocks)))
     explained, model = importance.result(scorer.contributions), learned(scorer, RULES)
     slices = {each.by or "": _asked_slices(each, rows, measure) for each in slicers}
+    slices |= {spec.log.time: _time_slices(scorer.encoder.clock, rows, measure)} if spec.log.time else {}
     slices |= _main_slices(
         scorer, [column for column in explained["importance"] if column not in slices], rows, measure
     )
@@ -108,6 +111,14 @@ def _asked_slices(slicer: Evaluation, rows: Rows, measure: Measure) -> Table:
     for block in rows.blocks:
         slices.add(block)
     return [(name or "empty", measure(each)) for name, each in slices.rows().items()]
+
+
+def _time_slices(clock: Clock, rows: Rows, measure: Measure) -> Table:
+    """By day or, in a long log, by runs of as many days each."""
+    days, codes = np.unique(clock.days(rows.column(clock.times)), return_inverse=True)
+    runs = np.array_split(np.arange(len(days)), min(len(days), TIME_SLICES))
+    names = (" to ".join(dict.fromkeys(map(day_name, days[run[[0, -1]]]))) for run in runs)
+    return [(name, measure(np.flatnonzero(np.isin(codes, run)))) for name, run in zip(names, runs, strict=True)]
 
 
 def _main_slices(scorer: Scorer, columns: list[str], rows: Rows, measure: Measure) -> dict[str, Table]:

@@ -85,6 +85,10 @@ class Refresh:
         return self._decide(is_ready, record, verdict, delivery.warnings)
 
     def _first(self) -> Record:
+        if self.spec is None and not self.overrides:
+            raise InputError(
+                f"{self.registry.path} has no model yet. Check the path, or start one with --label or --spec."
+            )
         prepared = self.prepare(build_spec(self.spec, self.overrides), self.inputs)
         trained, verdict = fit(prepared, self.teacher), Verdict()
         summary, is_ready = trained.summary, bool(self._dry_run("final", trained, prepared.rows, verdict))

@@ -61,7 +61,8 @@ class Registry:
         try:
             self._index = json.loads((path / store.REGISTRY).read_bytes())
         except OSError as error:
-            raise InputError(f"No registry at {path} ({error.strerror}). Pass a folder that `refresh` wrote.") from None
+            problem = f"can't read {store.REGISTRY} there ({error.strerror})"
+            raise InputError(f"No registry at {path}: {problem}. Pass a folder that `refresh` wrote.") from None
         except ValueError:
             self._index = None
         if not isinstance(self._index, dict) or self._index.get("format") != FORMAT:
@@ -73,13 +74,11 @@ class Registry:
     @contextmanager
     def locked(cls, path: Path, create: bool = False) -> Iterator["Registry"]:
         """Waits for any other writer. The system frees the lock of one that was killed, and its remains are cleared."""
+        is_new = not path.exists()
         if create and not is_registry(path):
             check_writable(path)
-            if (
-                path.exists()
-                and (not path.is_dir() or any(f.name[0] != "." for f in path.iterdir()))
-                and not is_registry(path)
-            ):
+            is_taken = not is_new and (not path.is_dir() or any(f.name[0] != "." for f in path.iterdir()))
+            if is_taken and not is_registry(path):  # another writer may have made it one meanwhile
                 raise InputError(f"{path} exists and isn't a registry. Name a new or an empty folder.")
             path.mkdir(parents=True, exist_ok=True)
         else:
@@ -99,6 +98,8 @@ class Registry:
                 yield cls(path)
             finally:
                 cls(path)._tidy()
+                if is_new and cls(path)._index | {"keep": KEEP} == EMPTY:  # a first refresh that failed leaves nothing
+                    shutil.rmtree(path, ignore_errors=True)
         finally:
             lock.release()
 

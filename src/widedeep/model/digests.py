@@ -18,7 +18,7 @@ from widedeep.data.tables import SideTables
 from widedeep.data.threads import in_parallel
 from widedeep.data.timeline import EARLIEST
 from widedeep.features.encoder import Encoder
-from widedeep.model.watching import row_hashes
+from widedeep.model.fingerprints import row_hashes
 from widedeep.training.ranking import places_in_runs
 
 HASH_BITS = np.uint64(29)

@@ -20,10 +20,10 @@ from widedeep.data.vectors import AsVectors
 from widedeep.data.words import AsWords
 from widedeep.errors import InputError
 from widedeep.features.label import Label
+from widedeep.model.fingerprints import overlap, row_fingerprints, sketch
 from widedeep.model.positives import Ranked, rank_positives
 from widedeep.model.results import evaluate_logits
 from widedeep.model.scoring import FormatLike, Scorer, Watch
-from widedeep.model.watching import overlap, row_fingerprints, sketch
 from widedeep.training.metrics import Metrics
 from widedeep.training.ranking import logged_metrics
 

@@ -1,8 +1,8 @@
 """The model as users hold it: raw rows in, scores and metrics out."""
 
-import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from widedeep import pages
 from widedeep.data.blocks import Reading
-from widedeep.data.opening import DataLike, paths_in
+from widedeep.data.cells import records
+from widedeep.data.opening import DataLike, PathLike, paths_in
 from widedeep.data.writing import write_tables
 from widedeep.errors import InputError, listing, warn
 from widedeep.features.keyed import Keyed
@@ -30,8 +31,6 @@ from widedeep.model.updating import updated
 from widedeep.network.inference import compute_logits
 from widedeep.spec import Spec
 from widedeep.training.metrics import Metrics
-
-PathLike = str | os.PathLike[str]
 
 
 class Model:
@@ -61,7 +60,7 @@ class Model:
         """Write the model folder. It replaces a model or an empty folder, and nothing else."""
         store.save(self.scorer.trained, Path(path))
 
-    def predict(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
+    def predict(self, data: DataLike, keep: Sequence[str] = (), *, format: FormatLike = None) -> Any:
         """`prediction` and `score` for each row, in order, after the `keep` columns.
 
         A pandas or Polars frame gives one of its kind, and any other data an Arrow table.
@@ -69,19 +68,21 @@ class Model:
         return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [])))
 
     def predict_to(
-        self, data: DataLike, out: PathLike, keep: Sequence[str] = (), format: FormatLike = None
+        self, data: DataLike, out: PathLike, keep: Sequence[str] = (), *, format: FormatLike = None
     ) -> dict[str, Any]:
         """As `predict`, but streamed to a CSV, TSV, Parquet or JSON Lines file. Returns the `rows` and `warnings`."""
         warnings: list[str] = []
         return {"rows": _write(self._predictions(data, keep, format, warnings), out, data), "warnings": warnings}
 
     def evaluate(
-        self, data: DataLike, format: FormatLike = None, *, by: str | None = None, k: int = 10, user: str | None = None
+        self, data: DataLike, *, by: str | None = None, k: int = 10, user: str | None = None, format: FormatLike = None
     ) -> Metrics:
         """The metrics on labelled rows, as a flat dictionary. With `by`, `slices` has them for each of its values.
 
         Each user's top `k` are judged if the model has a `log.user`, or if `user` names the column.
         """
+        if not isinstance(by, str | None):
+            raise InputError(f"`by` is {by!r}, and must be one column's name.")
         metrics = Evaluation(self.scorer, _checked(k), by, user).of_data(data, format)
         warn(metrics["warnings"])
         return metrics
@@ -123,6 +124,7 @@ class Model:
         events: DataLike = None,
         tables: Mapping[str, DataLike] | None = None,
         other_events: Mapping[str, DataLike] | None = None,
+        *,
         format: FormatLike = None,
     ) -> dict[str, Any]:
         """Replace side `tables`, and add the log's new `events` and other tables' to history. No weight changes.
@@ -142,7 +144,7 @@ class Model:
         store.save(trained, Path(path))
         return report | {"bytes": sum(file.stat().st_size for file in Path(path).iterdir())}
 
-    def history(self, data: DataLike, format: FormatLike = None) -> Any:
+    def history(self, data: DataLike, *, format: FormatLike = None) -> Any:
         """What each row sees of the past, in columns named `FEATURE/VALUE`: the values that `predict` starts from."""
         scorer, tables = self.scorer, []
         for block in scorer.read(data, (), format, warnings := list[str]()):
@@ -184,7 +186,7 @@ class Model:
                 shares = np.column_stack(table.columns[-len(contributions.titles) :])
                 sums.add(shares)
                 wanted = top - len(first)
-                scored = table[:wanted].select(range(table.column_names.index("score") + 1)).to_pylist()
+                scored = records(table[:wanted].select(range(table.column_names.index("score") + 1)))
                 first.extend(a | b for a, b in zip(scored, contributions.records(shares[:wanted]), strict=True))
                 yield table
             result.update(sums.result(contributions))  # which refuses data with no rows, before `out` is replaced
@@ -192,7 +194,7 @@ class Model:
         _write(noted(), out, data) if out else deque(noted(), 0)
         return result | {"explanations": first, "warnings": warnings}
 
-    def contributions(self, data: DataLike, keep: Sequence[str] = (), format: FormatLike = None) -> Any:
+    def contributions(self, data: DataLike, keep: Sequence[str] = (), *, format: FormatLike = None) -> Any:
         """`predict`'s table, then each row's `baseline`, `wide`, `deep` and a `contribution_COLUMN` for each column."""
         return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [], explained=True)))
 
@@ -263,6 +265,6 @@ def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:
 
 
 def _checked(k: int) -> int:
-    if k < 1:
-        raise InputError(f"k is {k}, and a ranking needs at least one item.")
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"k is {k!r}, and a ranking needs a whole number of items, at least one.")
     return k

@@ -26,6 +26,7 @@ class Ranked(NamedTuple):
     catalogue: int
 
     def metrics(self, rows: np.ndarray | None = None, brief: bool = False) -> Metrics:
+        """As `AsLogged.metrics`. None of these is slow, so `brief` leaves none out."""
         rows = np.arange(len(self.ranks)) if rows is None else rows
         judged = rows[~np.isnan(self.ranks[rows])]
         shown = np.unique(np.concatenate([[], *(self.tops[user] for user in np.unique(self.users[judged]))]))

@@ -45,7 +45,7 @@ class Remapping:
                     continue
                 unknown = len(source) - 1
                 if len(view) > len(ids):
-                    ids = np.append(np.where(ids < 0, unknown if as_unknown else -1, ids), unknown)
+                    ids = np.concatenate([np.where(ids < 0, unknown if as_unknown else -1, ids), [unknown]])
                 view[ids >= 0] = source[ids[ids >= 0]]
             elif source.shape == view.shape:
                 view[:] = source

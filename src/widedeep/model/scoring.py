@@ -36,6 +36,10 @@ class Scorer:
 
     def reader(self, given: FormatLike, events: str | None = None, filtered: bool = True) -> Reader:
         """For rows like the log's, or like those of an event table."""
+        if not isinstance(given, Mapping | None):
+            raise InputError(
+                f"`format` is {given!r}. It takes options of the spec's `data`, as in {{'encoding': 'cp1252'}}."
+            )
         spec = self.encoder.spec
         options = spec.events[events] if events else spec.data
         # The format's other options described the training files. Applied to these, they could misread them silently.

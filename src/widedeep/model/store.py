@@ -36,6 +36,7 @@ from widedeep.model.trained import Summary, Trained
 from widedeep.network.architecture import Network
 from widedeep.network.naming import by_name, packed
 from widedeep.spec import Spec, revise
+from widedeep.version import __version__
 
 FORMAT, FORMAT_VERSION = "widedeep-model", 1
 MANIFEST, REGISTRY = "model.json", "registry.json"
@@ -103,6 +104,7 @@ def save(trained: Trained, path: Path) -> None:
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
+            "written_by": f"widedeep {__version__}",
             "spec": encoder.spec.model_dump(mode="json", exclude_none=True),
             "label": asdict(encoder.label),
             "summary": asdict(trained.summary),

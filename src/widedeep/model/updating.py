@@ -14,10 +14,11 @@ from widedeep.data.source import empty_row_warnings
 from widedeep.errors import InputError, listing
 from widedeep.features.label import as_logged
 from widedeep.model.digests import LEARNED, Stamped, record_of
+from widedeep.model.fingerprints import fingerprints_of, sketch
 from widedeep.model.scoring import FormatLike, Scorer
 from widedeep.model.store import check_whole
 from widedeep.model.trained import Trained
-from widedeep.model.watching import Gaps, fingerprints_of, sketch, table_jumps
+from widedeep.model.watching import Gaps, table_jumps
 from widedeep.spec import Format, revise
 
 

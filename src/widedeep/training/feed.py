@@ -11,9 +11,10 @@ from widedeep.data.encoded import SMALL_BATCH, Encoded, Lookups, round_up
 from widedeep.data.scratch import read_rows
 from widedeep.data.threads import ahead
 from widedeep.features.layout import Table
+from widedeep.training.devices import on_cpu
 from widedeep.training.examples import Examples
 from widedeep.training.shuffling import Shuffle
-from widedeep.training.team import Team, on_cpu
+from widedeep.training.team import Team
 
 STEPS_A_CALL = 128
 ROWS_A_CALL = 1 << 16

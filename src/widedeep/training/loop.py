@@ -13,10 +13,10 @@ from widedeep.network.architecture import Network, Weights
 from widedeep.progress import Progress
 from widedeep.spec import Spec
 from widedeep.training.checkpoints import Keeper, Position
+from widedeep.training.devices import check_device_memory
 from widedeep.training.feed import Feed, Stack
 from widedeep.training.metrics import Metrics
 from widedeep.training.state import State, plan_and_dials
-from widedeep.training.team import check_device_memory
 
 BLOWN_UP = 1000
 """A run has diverged when its loss is this many times an untrained model's."""

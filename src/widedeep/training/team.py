@@ -11,27 +11,9 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from widedeep.data.encoded import Encoded
-from widedeep.errors import LimitError
 from widedeep.network.architecture import Weights
 from widedeep.training.state import Dials, Plan, State
 from widedeep.training.step import WORKERS, table_rows, train_steps
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def device_name() -> str:
-    return "the CPU" if on_cpu() else jax.local_devices()[0].device_kind
-
-
-def check_device_memory(state: State) -> None:
-    needed, limit = sum(each.nbytes for each in jax.tree.leaves(state)), jax.local_devices()[0].memory_stats() or {}
-    if needed > limit.get("bytes_limit", needed):
-        raise LimitError(
-            f"This model needs {needed / 1e9:,.1f} GB on {device_name()}, which has {limit['bytes_limit'] / 1e9:,.1f}. "
-            "Lower embeddings.dimension, or use more --workers with --split-tables."
-        )
 
 
 class Team:
@@ -111,13 +93,21 @@ class Together(Team):
 def spread(function: Any, plan: Plan, mesh: Mesh) -> Any:
     """The function, run by each device on its own part of placed arrays."""
 
-    def on_one(*parts: Any) -> Any:
-        result = function(plan, *jax.tree.map(lambda array: array[0], parts))
-        return jax.tree.map(lambda array: array[None], result)
+    def on_all(*placed: Any) -> Any:
+        arrays, structure = jax.tree.flatten(placed)
+
+        def on_one(parts: list[Array]) -> Any:
+            own = (
+                part[0] if each.size else np.zeros(each.shape[1:], each.dtype)
+                for part, each in zip(parts, arrays, strict=True)
+            )
+            return jax.tree.map(lambda array: array[None], function(plan, *jax.tree.unflatten(structure, own)))
+
+        mapped = jax.shard_map(on_one, mesh=mesh, in_specs=axis, out_specs=axis, check_vma=False)
+        return mapped([each if each.size else None for each in arrays])  # JAX 0.11 crashes on an empty one
 
     axis = PartitionSpec(WORKERS)
-    mapped = jax.shard_map(on_one, mesh=mesh, in_specs=axis, out_specs=axis, check_vma=False)
-    return jax.jit(mapped, donate_argnums=(1,) if function is train_steps else ())
+    return jax.jit(on_all, donate_argnums=(1,) if function is train_steps else ())
 
 
 def part_of(state: State, tables: set[str], rank: int, workers: int) -> State:
