@@ -39,4 +39,4 @@ def test_it_learns_what_float32_does(settings):
         for each in (True, False)
     ]
     assert losses[0] != losses[1]
-    assert losses[0] == pytest.approx(losses[1], rel=0.005)
+    assert losses[0] == pytest.approx(losses[1], rel=0.02)

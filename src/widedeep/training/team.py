@@ -93,21 +93,13 @@ class Together(Team):
 def spread(function: Any, plan: Plan, mesh: Mesh) -> Any:
     """The function, run by each device on its own part of placed arrays."""
 
-    def on_all(*placed: Any) -> Any:
-        arrays, structure = jax.tree.flatten(placed)
-
-        def on_one(parts: list[Array]) -> Any:
-            own = (
-                part[0] if each.size else np.zeros(each.shape[1:], each.dtype)
-                for part, each in zip(parts, arrays, strict=True)
-            )
-            return jax.tree.map(lambda array: array[None], function(plan, *jax.tree.unflatten(structure, own)))
-
-        mapped = jax.shard_map(on_one, mesh=mesh, in_specs=axis, out_specs=axis, check_vma=False)
-        return mapped([each if each.size else None for each in arrays])  # JAX 0.11 crashes on an empty one
+    def on_one(*parts: Any) -> Any:
+        result = function(plan, *jax.tree.map(lambda array: array[0], parts))
+        return jax.tree.map(lambda array: array[None], result)
 
     axis = PartitionSpec(WORKERS)
-    return jax.jit(on_all, donate_argnums=(1,) if function is train_steps else ())
+    mapped = jax.shard_map(on_one, mesh=mesh, in_specs=axis, out_specs=axis, check_vma=False)
+    return jax.jit(mapped, donate_argnums=(1,) if function is train_steps else ())
 
 
 def part_of(state: State, tables: set[str], rank: int, workers: int) -> State:
