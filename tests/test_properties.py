@@ -119,10 +119,10 @@ FEATURES = st.one_of(
         missing_indicator=[True, False], pieces=[1, 8], bins=[[2], [4, 4], [4096]], binning=["quantile"],
     ),
     options({"kind": one("number", "buckets"), "column": "seen", "date_part": one("instant", "hour", "day", "age")}),
-    options({"kind": "buckets", "column": one("spent", "constant", "empty")}, boundaries=[[0], [20, 1e300]], **USES),
+    options({"kind": "buckets", "column": one("spent", "constant", "empty")}, boundaries=[[0], [20, 1e30]], **USES),
     options(
         {"kind": "category", "column": one("city", "tags", "user_id", "spent", "empty")},
-        separator=["|"], length=[True], ignore_case=[True, False], **KEYED,
+        separator=["|"], length=[True], numeric=[True], ignore_case=[True, False], **KEYED,
     ),
     options({"kind": "category", "column": one("city", "tags")}, vocabulary=[["Oslo"]], shares=["a", "item"], **USES),
     options({"kind": "text", "column": one("city", "tags", "empty")}, pairs=[False], **KEYED),

@@ -222,3 +222,15 @@ def test_the_command_swaps_under_load(tmp_path, workers):
             server.terminate()
     for answer in answers:
         assert_allclose(answer["scores"], expected[answer["version"]], rtol=1e-5)
+
+
+def test_a_number_that_is_an_id_too_is_the_same_however_it_is_written(tmp_path):
+    amounts = np.random.default_rng(0).integers(10, 70, 3000) * 100
+    model = widedeep.train({"amount": amounts, "y": amounts % 300 == 0}, "y", settings=QUICK, verbose=False)
+    assert "amount_as_id" in model.spec.features
+    client, (expected, missing) = serving(model, tmp_path), scores(model, {"amount": [1200, None]})
+    for cell, score in [*((each, expected) for each in (1200, 1200.0, "1 200", "1.2e3", "$1,200.00")), ("NA", missing)]:
+        assert scores(model, {"amount": [cell]}) == pytest.approx([score])
+        assert client.post("/v1/predict", json={"rows": [{"amount": cell}]}).json()["scores"] == pytest.approx(
+            [score], rel=1e-5
+        )

@@ -23,6 +23,7 @@ FEATURES = {
     "hour": {"kind": "number", "column": "time", "date_part": "hour", "scale": "min_max"},
     "colour": {"kind": "category", "deep": "indicator", "vocabulary": ["red", "green"]},
     "shop": {"kind": "category", "hash_buckets": 9},
+    "shop_number": {"kind": "category", "column": "shop", "numeric": True},
     "tags": {"kind": "category", "separator": "|", "length": True},
     "tags_x_price": {"kind": "cross", "of": ["tags", "price"], "bins": 3},
     "shop_tally": {"kind": "tally", "of": ["shop"]},

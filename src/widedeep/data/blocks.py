@@ -94,6 +94,19 @@ class AsKeys(Reading):
         return names if parsed.offsets is None else pa.LargeListArray.from_arrays(parsed.offsets, names)
 
 
+@dataclass(frozen=True)
+class AsNumberKeys(AsKeys):
+    """Numbers as keys: `1 000`, `1e3` and `$1000` are one, as they are one number."""
+
+    def parse(self, cells: pa.Array, convention: Convention) -> Keys:
+        numbers = pa.array(parse_numbers(cells, convention.decimal).clip(-(2**53), 2**53)).dictionary_encode()
+        return parse_keys(numbers.dictionary)[numbers.indices.to_numpy()]
+
+    @property
+    def stored(self) -> str:
+        return f"{self.column}/number key"
+
+
 class Side(NamedTuple):
     """More columns for a block, held in another: a side table's, or the users' in a block of users by items."""
 
@@ -177,7 +190,7 @@ def parse_table(
     names = list(dict.fromkeys(reading.column for reading in readings))
     cells = dict(zip(names, in_parallel(plain, table.select(names).columns, table.num_rows), strict=True))
     conventions.observe(
-        numbers=(cells[reading.column] for reading in readings if isinstance(reading, AsNumbers)),
+        numbers=(cells[reading.column] for reading in readings if isinstance(reading, AsNumbers | AsNumberKeys)),
         dates={reading.column: cells[reading.column] for reading in readings if isinstance(reading, AsTimes)},
     )
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep import spec
-from widedeep.data.blocks import AsKeys, Block, Reading
+from widedeep.data.blocks import AsKeys, AsNumberKeys, Block, Reading
 from widedeep.data.hashing import KeyIndex
 from widedeep.data.keys import EMPTY, Keys, parse_keys
 from widedeep.data.rows import Rows
@@ -24,7 +24,10 @@ LEAST_MATCHED = 0.05
 class Category(Keyed[spec.Category]):
     @property
     def readings(self) -> list[Reading]:
-        return [AsKeys(self.options.column or self.name, bool(self.owner.options.ignore_case), self.options.separator)]
+        column = self.options.column or self.name
+        if self.options.numeric:
+            return [AsNumberKeys(column)]
+        return [AsKeys(column, bool(self.owner.options.ignore_case), self.options.separator)]
 
     @property
     def owner(self) -> "Category":

@@ -228,7 +228,7 @@ def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], tak
             return "a row id"
     proposal.features[profile.name] = number_for(values, proposal.pieces, given, profile.name)
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
-        as_id = Category(column=profile.name, ignore_case=False, min_count=_min_count(profile))
+        as_id = Category(column=profile.name, numeric=True, ignore_case=False, min_count=_min_count(profile))
         name = proposal.add(f"{profile.name}_as_id", as_id, taken)
         proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), taken)]
     return None

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.blocks import AsKeys, AsNumbers, Block, Reading
+from widedeep.data.blocks import AsKeys, AsNumberKeys, AsNumbers, Block, Reading
 from widedeep.data.cells import CellError
 from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys, plain_keys
+from widedeep.data.numbers import decimal_mark
 from widedeep.data.vectors import AsVectors
 from widedeep.data.words import AsWords
 from widedeep.errors import listing
@@ -26,6 +27,7 @@ MAX_WORDS = 10_000
 MAX_ENCODED = {"text": 1_000, "image": 100}
 """The most values of a field that one request may give to a pretrained encoder."""
 
+NUMERIC = AsNumbers, AsNumberKeys
 Row = Mapping[str, Any]
 Place = Callable[[int], str]
 
@@ -53,7 +55,7 @@ class Fields:
         self.kinds: dict[Reading, list[Reading]] = defaultdict(list)
         """Readings that can be parsed together, under one that stands for them all."""
         for reading in keys:
-            together = type(reading) is AsNumbers or (type(reading) is AsKeys and not reading.separator)
+            together = type(reading) is AsNumbers or (isinstance(reading, AsKeys) and not reading.separator)
             self.kinds[replace(reading, column="") if together else reading].append(reading)
         self._getters = {kind: itemgetter(*map(keys.__getitem__, readings)) for kind, readings in self.kinds.items()}
 
@@ -101,18 +103,21 @@ class Fields:
         return Block(rows, columns)
 
     def _parse(self, cells: list[Any], kind: Reading) -> Any:
-        if type(kind) is AsKeys and not kind.separator and (keys := plain_keys(cells, kind.ignore_case)) is not None:
+        if (keys := _keys_at_once(cells, kind)) is not None:
             return Keys(np.arange(len(keys)), keys)
-        return kind.parse(self._array(cells, kind), self._convention)
+        array, convention = self._array(cells, kind), self._convention
+        if isinstance(kind, NUMERIC) and (mark := decimal_mark([array])):  # as a file's cells show it
+            convention = convention._replace(decimal=mark)
+        return kind.parse(array, convention)
 
     def _array(self, cells: list[Any], kind: Reading) -> pa.Array:
         try:
-            return pa.array(cells, pa.float64() if type(kind) is AsNumbers else pa.string())
+            return pa.array(cells, pa.float64() if isinstance(kind, NUMERIC) else pa.string())
         except (pa.ArrowException, OverflowError):  # other types, or several
             pass
         if isinstance(kind, AsVectors) and list in map(type, cells):
             return _vectors(cells)
-        is_id, separator = isinstance(kind, AsKeys), getattr(kind, "separator", None)
+        is_id, separator = type(kind) is AsKeys, getattr(kind, "separator", None)
         if not separator or list not in map(type, cells):
             return pa.array(
                 [cell if type(cell) is str else _text(cell, row, is_id) for row, cell in enumerate(cells)], pa.string()
@@ -122,6 +127,12 @@ class Fields:
             items = cell if type(cell) is list else (_text(cell, row, is_id) or "").split(separator)
             lists.append([_text(item, row, is_id) for item in items])
         return pa.array(lists, pa.list_(pa.string()))
+
+
+def _keys_at_once(cells: list[Any], kind: Reading) -> np.ndarray | None:
+    if isinstance(kind, AsNumberKeys) and not all(type(cell) is int and abs(cell) <= 2**53 for cell in cells):
+        return None
+    return plain_keys(cells, kind.ignore_case) if isinstance(kind, AsKeys) and not kind.separator else None
 
 
 def _vectors(cells: list[Any]) -> pa.Array:

@@ -24,7 +24,7 @@ EXAMPLES = {"number": 1, "category": "a", "time": "2024-03-25T14:30:00Z", "list"
 
 
 def _kind(reading: Reading) -> str:
-    if isinstance(reading, AsKeys):
+    if type(reading) is AsKeys:
         return "list" if reading.separator else "category"
     if isinstance(reading, AsVectors):
         return reading.encoder.content if reading.encoder else "vector"

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from widedeep.spec.base import Count, Names, Options, Positive, Windows
 
 Bins = Annotated[int, Field(ge=2, le=4096)]
+Float32 = Annotated[float, Field(ge=-3e38, le=3e38)]
 DatePart = Literal["instant", "day_of_year", "day", "weekday", "hour", "age"]
 OF_FOLDER, OF_FUNCTION = "folder:", "function:"
 """How the revision of an encoder begins, if it isn't from a hub."""
@@ -111,7 +112,7 @@ class Number(OfNumbers):
     kind: Literal["number"] = "number"
     scale: Literal["standard", "min_max", "log", "quantile", "none"] = "standard"
     """Normalisation. `log` standardises `sign(x) * log(1 + |x|)`; `quantile` is the rank among the training values."""
-    missing: Literal["median", "mean", "most_frequent"] | float = "median"
+    missing: Literal["median", "mean", "most_frequent"] | Float32 = "median"
     """What fills an empty cell: a statistic of the training values, or a constant."""
     missing_indicator: bool | None = None
     """Whether the deep half is told that a cell was empty. By default, if any training cell was."""
@@ -129,7 +130,7 @@ class Buckets(Discrete, OfNumbers):
     """A number cut into ranges. A value on a boundary is in the upper one; empty cells have their own."""
 
     kind: Literal["buckets"] = "buckets"
-    boundaries: Annotated[tuple[float, ...], Field(min_length=1)] | None = None
+    boundaries: Annotated[tuple[Float32, ...], Field(min_length=1)] | None = None
     """The cuts, in increasing order."""
     count: Bins = 16
     """Without `boundaries`, learn up to this many buckets of equal frequency."""
@@ -153,6 +154,8 @@ class Category(Keyed, OfColumn):
     """Makes the column a list, split here where it is text. Columns stored as lists need none."""
     ignore_case: bool | None = None
     """Whether `Yes` and `yes` are one value. By default true for words, and false for ids and for hashing."""
+    numeric: bool = False
+    """Whether its cells are numbers, so that `1 000` and `1e3` are one value, and `NA` is an empty cell."""
     shares: str | None = None
     """Another category feature, whose vocabulary and embedding this one uses: the item's, for a list of items."""
     length: bool = False
@@ -166,6 +169,8 @@ class Category(Keyed, OfColumn):
     def _one_source_of_ids(self) -> Self:
         if bool(self.vocabulary) + bool(self.hash_buckets) + bool(self.shares) > 1:
             raise ValueError("give only one of `vocabulary`, `hash_buckets` and `shares`")
+        if self.numeric and self.separator:
+            raise ValueError("a list can't be `numeric`")
         return self
 
 
