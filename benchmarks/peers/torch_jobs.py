@@ -31,7 +31,7 @@ class Plain(nn.Module):
     def __init__(self, sizes, width, layers):
         super().__init__()
         self.register_buffer("starts", torch.tensor(np.cumsum([0, *sizes[:-1]])))
-        self.wide = nn.EmbeddingBag(sum(sizes), 1, mode="sum", sparse=True)
+        self.wide = nn.Embedding(sum(sizes), 1, sparse=True)
         self.embeddings = nn.Embedding(sum(sizes), width, sparse=True)
         nn.init.zeros_(self.wide.weight)
         nn.init.normal_(self.embeddings.weight, std=0.1 / width**0.5)
@@ -46,7 +46,7 @@ class Plain(nn.Module):
         ids = ids + self.starts
         with torch.autocast(DEVICE, torch.bfloat16, enabled=KIND == "bfloat16"):
             deep = self.deep(torch.cat([numbers, self.embeddings(ids).flatten(1)], 1))
-        return (self.wide(ids) + deep)[:, 0]
+        return (self.wide(ids).sum(1) + deep)[:, 0]
 
     def learner(self, ids, numbers, labels, batch_size):
         """A function that makes one pass. The rows lie on the device beforehand."""
