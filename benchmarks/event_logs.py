@@ -2,15 +2,11 @@
 
 python benchmarks/event_logs.py kuairand FOLDER     # KuaiRand-Pure, laid out as examples/kuairand/README.md says
 python benchmarks/event_logs.py movielens FOLDER    # ml-latest-small
-python benchmarks/event_logs.py scale               # the generated shop, at two sizes
 """
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -68,37 +64,13 @@ def movielens(desk):
     print(f"recommend for every user: {seconds:.1f} s; for one: {alone:.1f} s")
 
 
-def scale(desk):
-    import widedeep
-
-    previous = None
-    for rows in 200_000, 2_000_000:
-        subprocess.run([sys.executable, desk / "generate.py", "--rows", str(rows)], check=True)
-        run, model, today = trained(desk), desk / "model", desk / "data/today.csv"
-        times = {
-            "train": run["seconds"],
-            "predict": ours("predict", model, desk / "data/log.csv", "--out", desk / "s.csv")[0],
-        }
-        times["update"] = ours("update", model, "--events", today)[0]
-        loaded = widedeep.load(model)
-        loaded.recommend("u1")
-        started = time.perf_counter()
-        loaded.recommend("u2")
-        times["recommend, once loaded"] = time.perf_counter() - started
-        print(f"{rows:,} rows: auc {run['auc']:.4f}, {run['epochs']} epochs in all")
-        for name, seconds in times.items():
-            print(f"  {name}: {seconds:.3f} s" + (f", {seconds / previous[name]:.1f}x" if previous else ""), flush=True)
-        previous = times
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=["kuairand", "movielens", "scale"])
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("job", choices=["kuairand", "movielens"])
+    parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        desk, example = Path(temporary, "example"), arguments.job.replace("scale", "recommender")
-        shutil.copytree(ROOT / "examples" / example, desk, ignore=shutil.ignore_patterns("data"))
-        if arguments.job != "scale":
-            (desk / "data").symlink_to((arguments.folder or parser.error("name the data's FOLDER")).resolve())
+        desk = Path(temporary, "example")
+        shutil.copytree(ROOT / "examples" / arguments.job, desk, ignore=shutil.ignore_patterns("data"))
+        (desk / "data").symlink_to(arguments.folder.resolve())
         globals()[arguments.job](desk)
