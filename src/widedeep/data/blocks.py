@@ -107,6 +107,10 @@ class AsNumberKeys(AsKeys):
         return f"{self.column}/number key"
 
 
+NUMERIC = AsNumbers, AsNumberKeys
+"""The readings whose cells show, and follow, a decimal mark."""
+
+
 class Side(NamedTuple):
     """More columns for a block, held in another: a side table's, or the users' in a block of users by items."""
 
@@ -190,7 +194,7 @@ def parse_table(
     names = list(dict.fromkeys(reading.column for reading in readings))
     cells = dict(zip(names, in_parallel(plain, table.select(names).columns, table.num_rows), strict=True))
     conventions.observe(
-        numbers=(cells[reading.column] for reading in readings if isinstance(reading, AsNumbers | AsNumberKeys)),
+        numbers=(cells[reading.column] for reading in readings if isinstance(reading, NUMERIC)),
         dates={reading.column: cells[reading.column] for reading in readings if isinstance(reading, AsTimes)},
     )
 

@@ -68,9 +68,8 @@ def _idle(encoder: Encoder) -> list[str]:
     reaching = {reading.column for feature in encoder.used for reading in feature.readings}
     idle = dict.fromkeys(reading.column for reading in encoder.readings if reading.column not in reaching)
     advice = "A number needs `bins` to reach the wide half, and a category `deep` to reach the deep one."
-    return (
-        [f"No feature of {listing(idle)} reaches a half that is on, so the model ignores it. {advice}"] if idle else []
-    )
+    problem = f"No feature of {listing(idle)} reaches a half that is on, so the model ignores it."
+    return [f"{problem} {advice}"] if idle else []
 
 
 def _findings(prepared: Prepared, encoder: Encoder, run: Run) -> dict[str, Any]:

@@ -132,7 +132,7 @@ class Evaluation:
         user = self.user or log.user
         return (AsKeys(user), AsKeys(log.item) if log.item else None) if user and is_binary else (None, None)
 
-    def _as_logged(self, blocks: Iterable[Block]) -> "AsLogged":
+    def _as_logged(self, blocks: Iterable[Block]) -> AsLogged:
         label, roles = self.scorer.label, [role for role in self._roles if role]
         reads = self.scorer.logits, label.values, label.weights
         scored = [[read(block) for read in reads] + [block[role].flat for role in roles] for block in blocks]

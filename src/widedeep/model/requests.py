@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.blocks import AsKeys, AsNumberKeys, AsNumbers, Block, Reading
+from widedeep.data.blocks import NUMERIC, AsKeys, AsNumberKeys, AsNumbers, Block, Reading
 from widedeep.data.cells import CellError
 from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys, plain_keys
@@ -27,7 +27,6 @@ MAX_WORDS = 10_000
 MAX_ENCODED = {"text": 1_000, "image": 100}
 """The most values of a field that one request may give to a pretrained encoder."""
 
-NUMERIC = AsNumbers, AsNumberKeys
 Row = Mapping[str, Any]
 Place = Callable[[int], str]
 
