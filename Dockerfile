@@ -1,8 +1,16 @@
-FROM python:3.13-slim
+# The same as .python-version, which a test checks.
+ARG PYTHON=3.14
 
-COPY pyproject.toml README.md /build/
-COPY src /build/src
-RUN pip install --no-cache-dir /build && rm -r /build && useradd --uid 1000 widedeep
+# cityhash has no wheel for this Python. The full image has the C++ compiler that it needs.
+FROM python:${PYTHON} AS build
+COPY pyproject.toml README.md /source/
+COPY src /source/src
+RUN python -m venv /opt/widedeep && /opt/widedeep/bin/pip install --no-cache-dir /source
+
+FROM python:${PYTHON}-slim
+COPY --from=build /opt/widedeep /opt/widedeep
+ENV PATH=/opt/widedeep/bin:$PATH
+RUN useradd --uid 1000 --create-home widedeep
 USER widedeep
 
 EXPOSE 8000

@@ -53,7 +53,7 @@ def train(
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    warm_start: "Model | PathLike | None" = None,
+    warm_start: Model | PathLike | None = None,
     resume: bool = False,
     checkpoint_every: float = 300,
     workers: int = 1,
@@ -61,7 +61,7 @@ def train(
     split_tables: bool = False,
     scratch: PathLike | None = None,
     verbose: bool = True,
-) -> "Model":
+) -> Model:
     """Train a model, from scratch or from the model `warm_start`, and save it to the folder `out` if that is given.
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
@@ -138,7 +138,7 @@ def tune(
     out: PathLike | None = None,
     verbose: bool = True,
     **overrides: Any,
-) -> "Tuning":
+) -> Tuning:
     """Search for better settings, for 30 `trials` unless told otherwise. Those in `settings` are held as they are.
 
     The best spec goes to the new file `out`, and the trials to `OUT.trials`, from which a later call goes on.
@@ -160,7 +160,7 @@ def tune(
     return replace(result, spec=_written(best, inputs, out, note))
 
 
-def load(path: PathLike, for_scoring: bool = False) -> "Model":
+def load(path: PathLike, for_scoring: bool = False) -> Model:
     """Open a model folder, or a registry's live version. `for_scoring` is faster, but that model can only score."""
     from widedeep.model.model import Model
 
@@ -168,7 +168,7 @@ def load(path: PathLike, for_scoring: bool = False) -> "Model":
 
 
 def compare(
-    first: "Model | PathLike", second: "Model | PathLike", data: DataLike, *, format: Mapping[str, Any] | None = None
+    first: Model | PathLike, second: Model | PathLike, data: DataLike, *, format: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Two models' `loss`, `auc` and `gauc` on the same rows, and the second's less the first's with a 99% interval."""
     from widedeep.insight import comparing
@@ -179,7 +179,7 @@ def compare(
 
 
 def explain(
-    model: "Model | PathLike",
+    model: Model | PathLike,
     data: DataLike = None,
     top: int = 20,
     *,
@@ -192,7 +192,7 @@ def explain(
 
 
 def report(
-    model: "Model | PathLike",
+    model: Model | PathLike,
     data: DataLike,
     out: PathLike,
     by: Sequence[str] = (),
@@ -213,7 +213,7 @@ def report(
     return result
 
 
-def export(model: "Model | PathLike", out: PathLike) -> dict[str, Any]:
+def export(model: Model | PathLike, out: PathLike) -> dict[str, Any]:
     """Write the copy for serving to another folder."""
     if isinstance(model, str | os.PathLike) and Path(out).resolve() == Path(model).resolve():
         raise InputError(f"An export can't go on learning, so it mustn't replace {model}. Choose another --out.")
@@ -307,11 +307,11 @@ def serve(
     running.serve(Path(path), host, port, workers, token, queue, poll)
 
 
-def _as_model(model: "Model | PathLike", for_scoring: bool = False) -> "Model":
+def _as_model(model: Model | PathLike, for_scoring: bool = False) -> Model:
     return load(model, for_scoring) if isinstance(model, str | os.PathLike) else model
 
 
-def _warm(parent: Trained, spec: Spec, inputs: Inputs) -> "partial[Trained]":
+def _warm(parent: Trained, spec: Spec, inputs: Inputs) -> partial[Trained]:
     from widedeep.fitting.delivery import receive, remembering
     from widedeep.fitting.warm import warm_start
 

@@ -114,7 +114,7 @@ NUMERIC = AsNumbers, AsNumberKeys
 class Side(NamedTuple):
     """More columns for a block, held in another: a side table's, or the users' in a block of users by items."""
 
-    block: "Block"
+    block: Block
     rows: np.ndarray
     """For each row, its position there."""
 
@@ -148,12 +148,12 @@ class Block:
             return first
         return None
 
-    def parts(self, most: int) -> Iterator["Block"]:
+    def parts(self, most: int) -> Iterator[Block]:
         """Its rows in order, at `most` so many at a time."""
         for start in range(0, self.rows, most):
             yield self if self.rows <= most else self.take(np.arange(start, min(start + most, self.rows)))
 
-    def take(self, rows: np.ndarray) -> "Block":
+    def take(self, rows: np.ndarray) -> Block:
         return replace(
             self,
             rows=len(rows),

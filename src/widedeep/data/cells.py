@@ -59,7 +59,7 @@ def is_list(cells: pa.Array) -> bool:
 def cast(cells: pa.Array, kind: pa.DataType, wanted: str) -> pa.Array:
     try:
         return cells.cast(kind, safe=pa.types.is_string(kind))  # text is validated, and numbers may round
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise CellError(0, f"is of type {cells.type}, which can't be read as {wanted}. Convert or drop it.") from None
 
 

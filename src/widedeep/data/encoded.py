@@ -68,7 +68,7 @@ class Encoded:
         arrays = self.values, *self.single.values(), *(each.matrix for each in self.vectors.values())
         return round_up(lists + sum(each.shape[1] for each in arrays))
 
-    def only(self, rows: np.ndarray) -> "Encoded":
+    def only(self, rows: np.ndarray) -> Encoded:
         """These rows, which are in order, in memory."""
         rows, lists = np.append(rows, self.rows), {}
         for table, (offsets, *fields) in self.lists.items():
@@ -82,7 +82,7 @@ class Encoded:
     def is_on_disk(self) -> bool:
         return any(map(is_on_disk, [self.values, *self.single.values(), *(each.ids for each in self.lists.values())]))
 
-    def with_tables(self, names: dict[str, str]) -> "Encoded":
+    def with_tables(self, names: dict[str, str]) -> Encoded:
         single = {names.get(table, table): ids for table, ids in self.single.items()}
         return replace(self, single=single, lists={names.get(table, table): each for table, each in self.lists.items()})
 

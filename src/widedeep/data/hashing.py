@@ -1,13 +1,12 @@
 """Arithmetic on 64-bit keys, a column at a time. They stay in NumPy: JAX would cut them to 32 bits."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 MERGED_AT_LEAST = 1 << 20
-Piece = TypeVar("Piece", bound=tuple[Any, ...])
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 
 
@@ -33,7 +32,7 @@ def sorted_distinct(keys: np.ndarray) -> np.ndarray:
     return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
 
 
-def merging(pieces: Iterable[Piece], merge: Callable[[list[Piece]], Piece]) -> Piece:
+def merging[Piece: tuple[Any, ...]](pieces: Iterable[Piece], merge: Callable[[list[Piece]], Piece]) -> Piece:
     """Pieces of keys and what goes with them, as one. Merging only once new ones outweigh the old keeps it linear."""
     waiting: list[Piece] = []
     for piece in pieces:

@@ -32,7 +32,7 @@ def image_bytes(cell: str | bytes, folder: Path | None) -> bytes:
     if (prefix := _DATA_URL.match(cell)) or folder is None:
         try:
             return b64decode("".join(cell[prefix.end() if prefix else 0 :].split()), validate=True)
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             raise ImageError("isn't base64. Send the image itself; paths and URLs are never opened.") from None
     if re.match(r"\w\w+://", cell):
         raise ImageError("is a URL, and nothing is fetched. Download the image, and give its path.")

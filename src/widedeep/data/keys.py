@@ -33,15 +33,15 @@ class Keys:
     def __len__(self) -> int:
         return len(self.codes) if self.offsets is None else len(self.offsets) - 1
 
-    def __getitem__(self, rows: np.ndarray) -> "Keys":
+    def __getitem__(self, rows: np.ndarray) -> Keys:
         positions, offsets = (rows, None) if self.offsets is None else take_lists(self.offsets, rows)
         return replace(self, codes=self.codes[positions], offsets=offsets).compact()
 
-    def compact(self) -> "Keys":
+    def compact(self) -> Keys:
         """Without the keys that no code points to, if those are most: a few rows of a large table cost little."""
         return self if len(self.distinct) <= 2 * len(self.codes) + 256 else self._only_used()[0]
 
-    def _only_used(self) -> tuple["Keys", np.ndarray]:
+    def _only_used(self) -> tuple[Keys, np.ndarray]:
         """Also returns where they were in `distinct`."""
         used, codes = np.unique(self.codes, return_inverse=True)
         names = None if self.names is None else self.names.take(used)

@@ -48,7 +48,7 @@ class Rows:
         """Each row's key in a column of ids."""
         return self.column(lambda block: block[AsKeys(column)].flat)
 
-    def in_folds(self, seed: int) -> "Rows":
+    def in_folds(self, seed: int) -> Rows:
         """The same rows, marked as training rows."""
         folds = ((hashes % np.uint64(FOLDS)).astype(np.int8) for hashes in self._hashes(seed, "folds"))
         folded = Rows([], self.scratch)
@@ -56,7 +56,7 @@ class Rows:
         return folded
 
     @cached_property
-    def sample(self) -> "Rows":
+    def sample(self) -> Rows:
         """All rows, or about `SAMPLE_ROWS` from all over the data: enough for quantiles and for choices."""
         if (rows := len(self)) <= SAMPLE_ROWS:
             return self
@@ -66,7 +66,7 @@ class Rows:
         sample.sample = sample  # it may be a little over the size, and mustn't be sampled again
         return sample
 
-    def where(self, mask: np.ndarray) -> "Rows":
+    def where(self, mask: np.ndarray) -> Rows:
         if mask.all():
             return self
         parts = zip(self.blocks, self._by_block(mask), strict=True)

@@ -14,7 +14,7 @@ import threading
 import time
 import weakref
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -22,7 +22,6 @@ import psutil
 MEMORY_BYTES = 768 << 20
 """For all of a data set's arrays. If its parsed rows alone pass half of this, all that follows goes to disk."""
 RESIDENT_BYTES, FILE_BYTES = 192 << 20, 256 << 20
-T = TypeVar("T")
 
 
 class Scratch:
@@ -37,7 +36,7 @@ class Scratch:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         return np.zeros(shape, dtype) if self._fits(size) else np.ndarray(shape, dtype, _File.new(size))
 
-    def keep(self, value: T) -> T:
+    def keep[T](self, value: T) -> T:
         """`value`, or an equal one whose NumPy and Arrow arrays are on disk."""
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
@@ -78,7 +77,7 @@ class _File(mmap.mmap):
     free: int
 
     @classmethod
-    def new(cls, size: int) -> "_File":
+    def new(cls, size: int) -> _File:
         try:
             opened = tempfile.TemporaryFile()  # noqa: SIM115
             opened.truncate(size)
@@ -94,7 +93,7 @@ class _File(mmap.mmap):
         return file
 
     @staticmethod
-    def of(array: np.ndarray) -> "_File | None":
+    def of(array: np.ndarray) -> _File | None:
         return array.base if isinstance(array.base, _File) else None
 
     def append(self, content: memoryview) -> memoryview:

@@ -44,8 +44,8 @@ class Table:
 
     @classmethod
     def latest(
-        cls, blocks: Iterable[Block], on: str, readings: Sequence[Reading], clock: Clock, older: "Table | None" = None
-    ) -> "Table":
+        cls, blocks: Iterable[Block], on: str, readings: Sequence[Reading], clock: Clock, older: Table | None = None
+    ) -> Table:
         """For each key, the latest of its rows in these blocks and in an `older` table."""
         readings = [AsKeys(on), *readings, *([clock.reading] if clock else [])]
 
@@ -89,7 +89,7 @@ class Table:
     def joined(self, block: Block, readings: Iterable[Reading]) -> Block:
         return replace(block, sides=(*block.sides, Side(self.block(readings), self.find(block))))
 
-    def only(self, readings: Iterable[Reading]) -> "Table":
+    def only(self, readings: Iterable[Reading]) -> Table:
         stored = dict.fromkeys(reading.stored for reading in (*self.key_readings, *readings))
         return Table(self.cells.select(list(stored)), self.on)
 
@@ -138,7 +138,7 @@ class SideTables:
                 block = self.tables[name].joined(block, needed)
         return block
 
-    def with_table(self, name: str, data: DataLike, format: spec.Format, readings: Iterable[Reading]) -> "SideTables":
+    def with_table(self, name: str, data: DataLike, format: spec.Format, readings: Iterable[Reading]) -> SideTables:
         """With this data as the named table."""
         options = self.options[name]
         keys = {AsKeys(on): AsKeys(key) for on, key in zip(options.on, options.key, strict=True)}

@@ -5,19 +5,17 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
-T = TypeVar("T")
 
-
-def in_parallel(work: Callable[..., T], items: Iterable[Any], rows: int | None = None) -> list[T]:
+def in_parallel[T](work: Callable[..., T], items: Iterable[Any], rows: int | None = None) -> list[T]:
     """Map over columns on all cores, unless they have too few `rows` to repay it."""
     return list((_pool(os.getpid()).map if rows is None or rows > 4096 else map)(work, items))
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, none of which may be None, each made while the one before it is being used."""
     item = next(items, None)
     with ThreadPoolExecutor(1) as worker:
@@ -27,7 +25,7 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
             item = coming.result()
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def in_background[T](work: Callable[[], T]) -> Future[T]:
     """On a thread that doesn't keep the program from ending."""
     result: Future[T] = Future()
 

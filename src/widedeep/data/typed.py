@@ -107,7 +107,7 @@ def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
         converted = pa.array(cells, from_pandas=True)
         if "extension<pandas." not in str(converted.type):  # intervals and periods
             return converted
-    except (pa.ArrowException, OverflowError):  # mixed types, such as numbers with a "?" among them
+    except pa.ArrowException, OverflowError:  # mixed types, such as numbers with a "?" among them
         pass
     return pa.array([_as_text(cell) for cell in cells])
 

@@ -35,7 +35,7 @@ class Vectors(Keys):
 
     matrix: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # [distinct, width]
 
-    def compact(self) -> "Vectors":
+    def compact(self) -> Vectors:
         if len(self.distinct) <= len(self.codes):
             return self
         keys, used = self._only_used()
@@ -48,7 +48,7 @@ class AsVectors(Reading):
     encoder: Pretrained | None = field(default=None, compare=False)
 
     @classmethod
-    def encoded(cls, column: str, encoder: Pretrained) -> "AsVectors":
+    def encoded(cls, column: str, encoder: Pretrained) -> AsVectors:
         return cls(column, encoder.identity, encoder)
 
     @property
@@ -140,7 +140,7 @@ def parse_vectors(cells: pa.Array) -> Vectors:
     rows, matrix = np.flatnonzero(present), np.zeros((present.sum() + 1, width), np.float32)  # the last is for gaps
     try:
         matrix[:-1] = _numbers(cells).reshape(len(rows), width)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         row = next(row for row in range(len(cells)) if not _are_numbers(cells[row : row + 1]))
         raise CellError(row, "isn't a list of numbers. A printed array may have been cut short with `...`.") from None
     places = np.where(present, present.cumsum() - 1, len(rows))
@@ -160,7 +160,7 @@ def _numbers(lists: pa.Array) -> np.ndarray:
 def _are_numbers(lists: pa.Array) -> bool:
     try:
         return _numbers(lists) is not None
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return False
 
 

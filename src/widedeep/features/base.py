@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ from widedeep.data.vectors import Vectors
 from widedeep.features.label import Label
 from widedeep.spec.base import Options
 
-OptionsT = TypeVar("OptionsT", bound=Options)
 RAMP = 0.5
 
 
@@ -87,13 +86,13 @@ class Ageing(NamedTuple):
     """In a log with a time: the second before which no window reaches, and no live key's last event is."""
 
 
-class Feature(ABC, Generic[OptionsT]):
+class Feature[OptionsT: Options](ABC):
     """All that a feature learns is in `state` and `spellings`, which are saved with the model."""
 
     only_remembered = False
     """True of a part that is read only of past events, to be listed: it may be feedback."""
 
-    def __init__(self, name: str, options: OptionsT, parts: Sequence["Feature"], clock: Clock) -> None:
+    def __init__(self, name: str, options: OptionsT, parts: Sequence[Feature], clock: Clock) -> None:
         self.name, self.options, self.parts, self.clock = name, options, parts, clock
         self.state: dict[str, np.ndarray] = {}
         self.spellings: list[pa.Array] = []
@@ -101,7 +100,7 @@ class Feature(ABC, Generic[OptionsT]):
         self.tracked: dict[str, np.ndarray] = {}
         """What only a later warm start needs. It is saved with the optimizers' state."""
 
-    def like(self, other: "Feature") -> Self:
+    def like(self, other: Feature) -> Self:
         """Share all that another has learned."""
         self.state, self.spellings, self.tracked = other.state, other.spellings, other.tracked
         return self
@@ -135,10 +134,10 @@ class Feature(ABC, Generic[OptionsT]):
     def keys(self, block: Block, bins: int) -> Keys:
         """The values that a cross or a tally combines. A number is cut into `bins` for this."""
 
-    def grow(self, rows: Rows, ageing: Ageing) -> None:
+    def grow(self, rows: Rows, ageing: Ageing) -> None:  # noqa: B027 (most kinds have nothing to do)
         """Take in the values of new training rows. Bins and scales stay. Arrays are replaced, never changed."""
 
-    def forget_rows(self, ageing: Ageing) -> None:
+    def forget_rows(self, ageing: Ageing) -> None:  # noqa: B027 (most kinds have nothing to do)
         """Training is over: drop what was kept only for its rows, and history that has expired."""
 
     def gaps(self, block: Block, trained_on: bool) -> dict[str, np.ndarray]:

@@ -30,11 +30,11 @@ class Category(Keyed[spec.Category]):
         return [AsKeys(column, bool(self.owner.options.ignore_case), self.options.separator)]
 
     @property
-    def owner(self) -> "Category":
+    def owner(self) -> Category:
         return Category.lending_to(self, self.parts[0]) if self.parts else self
 
     @staticmethod
-    def lending_to(borrower: Feature, part: Feature) -> "Category":
+    def lending_to(borrower: Feature, part: Feature) -> Category:
         if not isinstance(part, Category) or not (part.learns_vocabulary or part.options.hash_buckets or part.parts):
             raise InputError(
                 f"Feature {borrower.name!r} takes its ids from {part.name!r}, which has none. Name a category that "

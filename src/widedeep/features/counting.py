@@ -16,7 +16,7 @@ class Counted(NamedTuple):
     counts: np.ndarray
     spellings: list[pa.Array]
 
-    def take(self, positions: np.ndarray) -> "Counted":
+    def take(self, positions: np.ndarray) -> Counted:
         return Counted(self.keys[positions], self.counts[positions], [part.take(positions) for part in self.spellings])
 
 

@@ -1,7 +1,6 @@
 """What the features that yield ids have in common: wide weights, an embedding or an indicator."""
 
 from abc import abstractmethod
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from widedeep.errors import InputError
 from widedeep.features.base import Dense, Feature, Ids, Input, Lookup, Values
 from widedeep.spec import features
 
-OptionsT = TypeVar("OptionsT", bound=features.Discrete)
 MAX_INDICATOR = 10_000
 
 
-class Discrete(Feature[OptionsT]):
+class Discrete[OptionsT: features.Discrete](Feature[OptionsT]):
     @property
     @abstractmethod
     def size(self) -> int:
@@ -31,7 +29,7 @@ class Discrete(Feature[OptionsT]):
         return False
 
     @property
-    def owner(self) -> "Discrete":
+    def owner(self) -> Discrete:
         """The feature whose ids it uses, and whose embedding if it has one."""
         return self
 

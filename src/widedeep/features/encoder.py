@@ -89,7 +89,7 @@ class Encoder:
         """Of any row or event."""
         return [*self.readings, *(r for events in (None, *self.spec.events) for r in self.event_readings(events))]
 
-    def fit(self, rows: Rows, events: Events | None = None, names: Iterable[str] | None = None) -> "Encoder":
+    def fit(self, rows: Rows, events: Events | None = None, names: Iterable[str] | None = None) -> Encoder:
         """Fit the features of these `names`, or all. `events` are what history may hold; by default, the `rows`."""
         learned_from = events = events or {None: rows}
         if self.clock:
@@ -120,7 +120,7 @@ class Encoder:
                     "two features with embeddings of one width, in a task that isn't multiclass."
                 )
 
-    def fitting(self, old: "Encoder") -> list[str]:
+    def fitting(self, old: Encoder) -> list[str]:
         """The features for which what `old` has learned still holds."""
         fitting: list[str] = []
         same_clock = all(getattr(self.spec.log, key) == getattr(old.spec.log, key) for key in ("time_zone", "period"))
@@ -136,7 +136,7 @@ class Encoder:
                 fitting.append(name)
         return fitting
 
-    def grow(self, old: "Encoder", rows: Rows, events: Events, ageing: Ageing) -> None:
+    def grow(self, old: Encoder, rows: Rows, events: Events, ageing: Ageing) -> None:
         """Start from the features of `old` that fit, and grow them on new `rows` and other tables' `events`.
 
         If the log's are among those, its tallies take them in.
@@ -156,7 +156,7 @@ class Encoder:
     def forget_rows(self, ageing: Ageing) -> None:
         in_parallel(lambda feature: feature.forget_rows(ageing), self.features.values())
 
-    def under(self, spec: Spec) -> "Encoder":
+    def under(self, spec: Spec) -> Encoder:
         """An encoder that shares all that this one has learned, for a spec that only uses it otherwise."""
         encoder = Encoder(spec, self.label)
         encoder.roomy = self.roomy
@@ -164,7 +164,7 @@ class Encoder:
             feature.like(self.features[name])
         return encoder
 
-    def with_events(self, events: Events, names: Container[str] | None = None) -> "Encoder":
+    def with_events(self, events: Events, names: Container[str] | None = None) -> Encoder:
         """A copy in which the features of these `names`, or all, remember these events too."""
         encoder = self.under(self.spec)
 
@@ -177,7 +177,7 @@ class Encoder:
             in_parallel(remember, wave)
         return encoder
 
-    def only(self, features: Iterable[Feature]) -> "Encoder":
+    def only(self, features: Iterable[Feature]) -> Encoder:
         """An encoder that gives the inputs of these features alone, in a layout of their own."""
         part, chosen = copy.copy(self), set(features)
         part.used = {feature: inputs for feature, inputs in self.used.items() if feature in chosen}

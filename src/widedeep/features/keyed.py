@@ -3,7 +3,6 @@
 import logging
 from abc import abstractmethod
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +19,8 @@ from widedeep.spec import features
 
 log = logging.getLogger(__name__)
 
-OptionsT = TypeVar("OptionsT", bound=features.Keyed)
 
-
-class Keyed(Discrete[OptionsT]):
+class Keyed[OptionsT: features.Keyed](Discrete[OptionsT]):
     @abstractmethod
     def own_keys(self, block: Block) -> Keys: ...
 

@@ -109,7 +109,7 @@ class Label:
     """Added to the logits after training, to calibrate them."""
 
     @classmethod
-    def unfitted(cls, spec: Spec) -> "Label":
+    def unfitted(cls, spec: Spec) -> Label:
         """Enough of a label to read its columns."""
         assert spec.task
         return cls(spec.label, spec.task, spec.classes or (), spec.weight)
@@ -180,10 +180,10 @@ class Label:
         logits = logits.astype(np.float64)
         return logits * self.spread + self.means if self.task == "regression" else logits
 
-    def with_classes(self, rows: Rows, positive: Class | None) -> "Label":
+    def with_classes(self, rows: Rows, positive: Class | None) -> Label:
         return self if self.task == "regression" else replace(self, classes=self._classes(rows, positive))
 
-    def fit(self, rows: Rows) -> "Label":
+    def fit(self, rows: Rows) -> Label:
         total = sum(self.weights(block).sum() for block in rows.blocks)
         if total == 0:
             raise InputError(f"Every weight in column {self.weight!r} is zero. Give some rows a weight above zero.")

@@ -1,7 +1,5 @@
 """What the features that read a column of numbers or dates have in common."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from widedeep.data.blocks import AsNumbers, AsTimes, Block, Reading
@@ -13,10 +11,9 @@ from widedeep.features.base import Feature
 from widedeep.spec.features import OfNumbers
 
 SIZE, FAR = "size", "far out of range"
-OptionsT = TypeVar("OptionsT", bound=OfNumbers)
 
 
-class Numeric(Feature[OptionsT]):
+class Numeric[OptionsT: OfNumbers](Feature[OptionsT]):
     @property
     def readings(self) -> list[Reading]:
         column, log = self.options.column or self.name, self.clock.log

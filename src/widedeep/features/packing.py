@@ -43,7 +43,7 @@ def pack(blocks: Sequence[Block], used: Used, layout: Layout, scratch: Scratch) 
     return Encoded(values, single, joined, indexed)
 
 
-def _columns(block: Block, used: Used, layout: Layout) -> "_Columns":
+def _columns(block: Block, used: Used, layout: Layout) -> _Columns:
     columns = _Columns(layout, block.rows)
 
     def fill(feature: Feature) -> None:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +11,8 @@ from widedeep.features.base import Feature
 from widedeep.features.label import Label
 from widedeep.spec.features import OfEvents
 
-OptionsT = TypeVar("OptionsT", bound=OfEvents)
 
-
-class Remembering(Feature[OptionsT]):
+class Remembering[OptionsT: OfEvents](Feature[OptionsT]):
     """`fit` is given the events up to the end of training, to learn scales from. `remember` is given them all."""
 
     @property

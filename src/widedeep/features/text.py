@@ -28,7 +28,7 @@ class Terms(Keys):
     words: tuple[np.ndarray, np.ndarray] = (np.zeros(0), np.zeros(0))
     """For each of `distinct`, the positions in `names` of its first word and of its second, or -1."""
 
-    def compact(self) -> "Terms":
+    def compact(self) -> Terms:
         return self
 
     def spell(self, positions: np.ndarray) -> list[pa.Array]:

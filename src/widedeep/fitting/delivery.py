@@ -51,7 +51,7 @@ class Delivery:
         """The rows of the event tables that history lacks."""
         return {name: rows.where(self.unremembered[name]) for name, rows in self.events.items() if name}
 
-    def once_remembered(self) -> "Delivery":
+    def once_remembered(self) -> Delivery:
         return replace(self, unremembered={name: np.zeros_like(each) for name, each in self.unremembered.items()})
 
 

@@ -50,7 +50,7 @@ class Sampler:
     catalogue: Catalogue | None = None
 
     @classmethod
-    def of(cls, encoder: Encoder, tables: SideTables, rows: Rows, logged: Table | None = None) -> "Sampler":
+    def of(cls, encoder: Encoder, tables: SideTables, rows: Rows, logged: Table | None = None) -> Sampler:
         """Popularity is that in `rows`. `logged` has the log's items, if it has more than those rows do."""
         spec, label = encoder.spec, encoder.label
         if not (spec.negatives.sampled and rows):

@@ -38,7 +38,7 @@ class Profile:
     is_csv: bool = True
     """Whether commas separate its file's cells."""
 
-    def named(self, name: str) -> "Profile":
+    def named(self, name: str) -> Profile:
         return replace(self, name=name)
 
     @cached_property

@@ -18,13 +18,13 @@ class Grouping(NamedTuple):
     size: int
     rows: np.ndarray | None = None  # for lists, the row of each value, ascending
 
-    def head(self, rows: int) -> "Grouping":
+    def head(self, rows: int) -> Grouping:
         if self.rows is None:
             return self._replace(codes=self.codes[:rows])
         end = np.searchsorted(self.rows, rows)
         return Grouping(self.codes[:end], self.size, self.rows[:end])
 
-    def crossed(self, other: "Grouping") -> "Grouping":
+    def crossed(self, other: Grouping) -> Grouping:
         """At most one of the two may be a list."""
         if other.rows is not None:
             return other.crossed(self)

@@ -41,7 +41,7 @@ class Resources:
         return self.out and Path(f"{self.out.absolute()}.checkpoint")
 
     @contextmanager
-    def teacher(self, progress: Progress) -> Iterator["Teacher"]:
+    def teacher(self, progress: Progress) -> Iterator[Teacher]:
         from widedeep.fitting.teaching import Teacher
         from widedeep.training.checkpoints import Checkpoints, Keeper
 

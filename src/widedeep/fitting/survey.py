@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from widedeep.errors import InputError, listing, suggestion
 from widedeep.fitting.profile import Profile
 from widedeep.fitting.roles import item_columns, split_context
 from widedeep.spec import Format, Queried, Spec, Table, build_spec
-
-Q = TypeVar("Q", bound=Queried)
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Inputs:
     withheld: np.ndarray | None = None
     """Rows of `train` to pass over."""
 
-    def or_from(self, spec: Spec, may_lack: bool = False) -> "Inputs":
+    def or_from(self, spec: Spec, may_lack: bool = False) -> Inputs:
         """What isn't given is taken from the spec. A warm start `may_lack` any of it."""
         train, valid, test = [
             given if (given := getattr(self, key)) is not None else getattr(spec.data, key) or None
@@ -142,7 +140,7 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
     )
 
 
-def with_types(options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
+def with_types[Q: Queried](options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
     """With a type for each column that the filter reads, or that those of these names do which are SQL."""
     first = files[0]
     expressions = [name for name in names if not first.has(name) and is_expression(name, first.columns)]

@@ -135,7 +135,7 @@ def _storage(journal: Path) -> optuna.storages.JournalStorage:
     try:
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
             json.loads(line)["op_code"]
-    except (ValueError, KeyError, TypeError):  # Optuna would write after it, and fail later
+    except ValueError, KeyError, TypeError:  # Optuna would write after it, and fail later
         raise InputError(f"{journal} is damaged, or doesn't hold trials. Move it, or choose another --out.") from None
     journal.parent.mkdir(parents=True, exist_ok=True)
     return optuna.storages.JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal))))

@@ -34,7 +34,7 @@ class Scored(NamedTuple):
     users: np.ndarray | None
 
     @classmethod
-    def of(cls, scorer: Scorer, rows: Rows, reference: Scorer, logits: np.ndarray | None = None) -> "Scored":
+    def of(cls, scorer: Scorer, rows: Rows, reference: Scorer, logits: np.ndarray | None = None) -> Scored:
         """In a log of positives, negatives are drawn from the `reference` model's items, alike for any model.
 
         Other rows' `logits` may be given, if they have been computed already.
@@ -68,7 +68,7 @@ class Scored(NamedTuple):
             return (self.labels - np.average(self.labels, weights=self.weights)) ** 2
         return -np.log((np.bincount(self.labels, self.weights) / self.weights.sum()).clip(1e-300))[self.labels]
 
-    def mean(self, values: np.ndarray) -> "Estimate":
+    def mean(self, values: np.ndarray) -> Estimate:
         shares = self.weights / self.weights.sum()
         return Estimate.of(values @ shares, (values - values @ shares) * shares, self.users)
 
@@ -79,7 +79,7 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, value: float, pulls: np.ndarray, users: np.ndarray | None = None) -> "Estimate":
+    def of(cls, value: float, pulls: np.ndarray, users: np.ndarray | None = None) -> Estimate:
         """`pulls` are how much each row moves the value."""
         pulls = pulls if users is None else np.bincount(users, pulls)
         reach = Z * np.sqrt(pulls @ pulls * len(pulls) / max(len(pulls) - 1, 1))

@@ -72,7 +72,7 @@ class Registry:
 
     @classmethod
     @contextmanager
-    def locked(cls, path: Path, create: bool = False) -> Iterator["Registry"]:
+    def locked(cls, path: Path, create: bool = False) -> Iterator[Registry]:
         """Waits for any other writer. The system frees the lock of one that was killed, and its remains are cleared."""
         is_new = not path.exists()
         if create and not is_registry(path):

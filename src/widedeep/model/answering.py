@@ -61,7 +61,7 @@ class Answerer:
         """Whether a request may have to wait for a pretrained encoder."""
         self._optional = {name_key(reading.column) for reading in (self.time, *self.of_item) if reading}
 
-    def warm(self) -> "Answerer":
+    def warm(self) -> Answerer:
         """Compile every shape, build every index, and load the encoders that every request needs."""
         for reading in self.readings:
             if isinstance(reading, AsVectors) and reading.encoder and reading not in self.of_item:

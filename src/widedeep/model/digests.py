@@ -34,7 +34,7 @@ class Stamped(NamedTuple):
     is_timed: bool
 
     @classmethod
-    def of(cls, encoder: Encoder, tables: SideTables, events: str | None, rows: Rows, by_row: bool = True) -> "Stamped":
+    def of(cls, encoder: Encoder, tables: SideTables, events: str | None, rows: Rows, by_row: bool = True) -> Stamped:
         """The rows of an event table, or of the log. With no time, and not `by_row`, one stands for each block."""
         if not rows:
             return cls(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool), False)
@@ -96,11 +96,11 @@ class Digests:
         known, seconds = self._get(record) >> HASH_BITS, rows.stamps >> HASH_BITS
         return known.searchsorted(seconds, "right") - known.searchsorted(seconds)
 
-    def adding(self, record: str, rows: Stamped, chosen: np.ndarray | slice = slice(None)) -> "Digests":
+    def adding(self, record: str, rows: Stamped, chosen: np.ndarray | slice = slice(None)) -> Digests:
         stamps = rows.stamps[chosen] if rows.is_timed else group(rows.stamps[chosen])[0]
         return Digests(self.records | {record: np.sort(np.concatenate([self._get(record), stamps]))})
 
-    def expired(self, horizon: int) -> "Digests":
+    def expired(self, horizon: int) -> Digests:
         """Rows from before the horizon count as known from now on."""
         since = np.maximum(_first_stamp(np.array([horizon])), self._get(SINCE).max(initial=0))
         return Digests({name: stamps[stamps >= since] for name, stamps in self.records.items()} | {SINCE: since})

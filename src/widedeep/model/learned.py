@@ -67,7 +67,7 @@ def _rules(scorer: Scorer, top: int) -> Iterator[tuple[float, dict[str, Any]]]:
             yield (
                 sizes[row],
                 {
-                    "rule": " and ".join(map(condition, leaves, values)),
+                    "rule": " and ".join(map(condition, leaves, values, strict=False)),
                     "weight": float(effects[row, output]),
                     "rows": None if counts is None else int(counts[row]),
                     "feature": name,

@@ -24,7 +24,7 @@ class Logbook:
     digests: Digests = field(default_factory=Digests)
     last_time: float | None = None
 
-    def with_log(self, encoder: Encoder, tables: SideTables, rows: Rows) -> "Logbook":
+    def with_log(self, encoder: Encoder, tables: SideTables, rows: Rows) -> Logbook:
         log, clock, book = encoder.spec.log, encoder.clock, self
         times = rows.column(clock.times) if clock else np.zeros(len(rows))
         if clock:
@@ -45,7 +45,7 @@ class Logbook:
             entries = tuple(map(np.concatenate, zip(Timeline(self.seen).entries(), entries, strict=True)))
         return replace(book, latest=latest, seen=_first_meetings(*entries))
 
-    def expired(self, encoder: Encoder, ageing: Ageing) -> "Logbook":
+    def expired(self, encoder: Encoder, ageing: Ageing) -> Logbook:
         """Without the users and the items that have had no event since the horizon."""
         if ageing.horizon is None:
             return self

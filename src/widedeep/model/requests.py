@@ -38,7 +38,7 @@ class RequestError(Exception):
         super().__init__(message)
         self.status, self.row, self.field = status, row, field
 
-    def renumbered(self, name: str, numbers: Sequence[int]) -> "RequestError":
+    def renumbered(self, name: str, numbers: Sequence[int]) -> RequestError:
         """For rows that were these `numbers` of the request's."""
         if self.row is None or f"{name}[{self.row}]" not in str(self):
             return self
@@ -112,7 +112,7 @@ class Fields:
     def _array(self, cells: list[Any], kind: Reading) -> pa.Array:
         try:
             return pa.array(cells, pa.float64() if isinstance(kind, NUMERIC) else pa.string())
-        except (pa.ArrowException, OverflowError):  # other types, or several
+        except pa.ArrowException, OverflowError:  # other types, or several
             pass
         if isinstance(kind, AsVectors) and list in map(type, cells):
             return _vectors(cells)

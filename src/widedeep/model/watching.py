@@ -35,7 +35,7 @@ class Gaps:
                 marks |= {(feature.readings[0].column, kind): marked for kind, marked in gaps.items()}
         self._count(marks | self._feedback(block, None))
 
-    def with_events(self, events: Mapping[Any, Rows]) -> "Gaps":
+    def with_events(self, events: Mapping[Any, Rows]) -> Gaps:
         for name, rows in events.items():
             for block in rows.sample.blocks:
                 self._count(self._feedback(block, name))

@@ -60,7 +60,7 @@ class Network:
     constants: Constants
 
     @classmethod
-    def of(cls, encoder: Encoder) -> "Network":
+    def of(cls, encoder: Encoder) -> Network:
         spec, label, layout = encoder.spec, encoder.label, encoder.layout
         has_deep = bool(layout.gates)
         sizes = (layout.units, *(spec.deep.layers or ()), label.outputs) if has_deep else ()
@@ -84,7 +84,7 @@ class Network:
         prior = label.prior() * spec.training.start_at_mean + label.shift
         return cls(architecture, Constants(layout.expansion, prior, layout.gate_of_unit))
 
-    def emphasising(self, emphasis: np.ndarray) -> "Network":
+    def emphasising(self, emphasis: np.ndarray) -> Network:
         """The network to train on rows whose classes count this much more. This one then gives the real odds."""
         shift = np.diff(np.log(emphasis)) if self.architecture.task == "binary" else np.log(emphasis)
         prior = self.constants.prior + (shift if len(shift) else 0)

@@ -50,7 +50,7 @@ class Stem(NamedTuple):
     factors: dict[str, Array]  # the embeddings that dot products take
     tokens: dict[str, Token]
 
-    def plus(self, other: "Stem") -> "Stem":
+    def plus(self, other: Stem) -> Stem:
         sums = self.wide + other.wide, self.first_layer + other.first_layer
         return Stem(*sums, self.factors | other.factors, self.tokens | other.tokens)
 

@@ -26,7 +26,7 @@ class Loaded(NamedTuple):
     weights: Weights
 
     @classmethod
-    def of(cls, network: Network, weights: Weights) -> "Loaded":
+    def of(cls, network: Network, weights: Weights) -> Loaded:
         return cls(network.architecture, *jax.device_put((network.constants, weights)))
 
 

@@ -24,7 +24,7 @@ class Cache:
 
     @classmethod
     @contextmanager
-    def of(cls, encoder: str) -> Iterator["Cache"]:
+    def of(cls, encoder: str) -> Iterator[Cache]:
         file = cache_folder() / f"vectors-{encoder}.sqlite"
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:

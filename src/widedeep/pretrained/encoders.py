@@ -55,7 +55,7 @@ class Pretrained:
     revision: str
 
     @classmethod
-    def pinned(cls, content: Content, name: str, revision: str | None) -> "Pretrained":
+    def pinned(cls, content: Content, name: str, revision: str | None) -> Pretrained:
         """With the exact revision that the name, or a hub's branch or tag, has now."""
         if revision and revision.startswith((OF_FOLDER, OF_FUNCTION)):
             return cls(content, name, revision)

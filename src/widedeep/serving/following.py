@@ -21,7 +21,7 @@ class Served(NamedTuple):
     version: int | str
 
     @classmethod
-    def load(cls, folder: Path, version: int | str) -> "Served":
+    def load(cls, folder: Path, version: int | str) -> Served:
         return cls(Answerer(Scorer(store.load(folder, for_scoring=True))).warm(), version)
 
 

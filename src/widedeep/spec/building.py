@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,7 +16,6 @@ from widedeep.spec.features import OF_FOLDER
 from widedeep.spec.options import Spec
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]
-M = TypeVar("M", bound=BaseModel)
 
 
 def build_spec(source: SpecLike | None = None, overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -34,7 +33,7 @@ def tree_of(source: SpecLike | None) -> dict[str, Any]:
     return deepcopy(dict(source or {})) if source is None or isinstance(source, Mapping) else _read_toml(Path(source))
 
 
-def revise(
+def revise[M: BaseModel](
     kind: type[M], base: BaseModel | Mapping[str, Any], overrides: Mapping[str, Any], place: str = "spec", at: str = ""
 ) -> M:
     """Validate `base` with the dotted `overrides` applied. `at` is the path of `base` within the spec."""

@@ -39,7 +39,7 @@ class Log(Options):
     def _known_zone(cls, name: str) -> str:
         try:
             return name if name == "UTC" else ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("no such time zone; use a name such as UTC, Europe/Paris or Asia/Shanghai") from None
 
     @property

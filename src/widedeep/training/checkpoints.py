@@ -48,7 +48,7 @@ class Position:
     is_finished: bool = False
 
     @classmethod
-    def start(cls, state: State) -> "Position":
+    def start(cls, state: State) -> Position:
         return cls(state, max(0, int(state.step) - PARENT_STEPS))
 
 
@@ -165,7 +165,7 @@ class Checkpoints(Keeper):
         try:
             with safetensors.safe_open(self._file, "numpy") as file:
                 return json.loads(file.metadata()[FORMAT])
-        except (safetensors.SafetensorError, OSError, KeyError, TypeError):
+        except safetensors.SafetensorError, OSError, KeyError, TypeError:
             raise InputError(
                 f"{self._file} is damaged, or isn't a checkpoint. Move it, or choose another --out."
             ) from None

@@ -28,7 +28,7 @@ class State(NamedTuple):
     """Running averages of the layers. Tables have none: it would cost a pass over them, and FTRL's zeros."""
 
     @classmethod
-    def start(cls, weights: Weights, spec: Spec) -> "State":
+    def start(cls, weights: Weights, spec: Spec) -> State:
         groups = {name: group for name in weights if (group := optimizer_group(name))}
         slots = {name: initial_slots(optimizers_of(spec)[group], weights[name]) for name, group in groups.items()}
         averages = {
