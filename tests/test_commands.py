@@ -146,7 +146,8 @@ def test_a_second_command_reuses_what_the_first_compiled_and_survives_its_damage
 
     def predict():
         command = "-X importtime -m widedeep predict model rows.parquet --keep at --out scores.jsonl"
-        variables = os.environ | {"WIDEDEEP_CACHE": str(tmp_path / "cache")}
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+        variables["WIDEDEEP_CACHE"] = str(tmp_path / "cache")
         notices = subprocess.run(
             [sys.executable, *command.split()], cwd=tmp_path, env=variables, check=True, capture_output=True, text=True
         ).stderr

@@ -14,7 +14,7 @@ from tables import read
 from widedeep import InputError
 from widedeep.data.blocks import AsKeys, AsNumbers, AsTimes
 from widedeep.data.hashing import KeyIndex
-from widedeep.data.keys import parse_keys, plain_keys
+from widedeep.data.keys import Folding, parse_keys, plain_keys
 from widedeep.data.times import date_part
 
 NAN = np.nan
@@ -148,7 +148,11 @@ def test_key_index_agrees_with_a_dictionary(keys, others):
     assert found.tolist() == [positions.get(key, -1) for key in asked]
 
 
-@given(st.lists(st.none() | st.integers() | st.text("aB0.1 \t\x1f-é", max_size=4), max_size=3), st.booleans())
-def test_the_fast_way_to_keys_agrees_with_the_parser(cells, ignore_case):
-    fast, text = plain_keys(cells, ignore_case), pa.array([c if c is None else str(c) for c in cells], pa.string())
-    assert fast is None or fast.tolist() == parse_keys(text, ignore_case).flat.tolist()
+CELLS = st.none() | st.integers() | st.booleans() | st.text("aB0.1 \t\x1f-éTy", max_size=4)
+
+
+@given(st.lists(CELLS | st.sampled_from(["1e+05", "2024-03-25T10:00Z", "1.50"]), max_size=3), st.builds(Folding, *[st.booleans()] * 3))
+def test_the_fast_way_to_keys_agrees_with_the_parser(cells, folding):
+    text = pa.array([str(c).lower() if type(c) is bool else c if c is None else str(c) for c in cells], pa.string())
+    fast = plain_keys(cells, folding)
+    assert fast is None or fast.tolist() == parse_keys(text, folding).flat.tolist()

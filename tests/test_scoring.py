@@ -109,7 +109,10 @@ def test_a_lone_row_is_read_as_the_training_file_was_or_refused(rows, tmp_path):
     SAVED["de.csv"](rows, tmp_path / "rows.csv")
     widedeep.train(tmp_path / "rows.csv", "bought", settings=QUICK, verbose=False, out=tmp_path / "model")
     model, row = widedeep.load(tmp_path / "model"), rows.iloc[0].to_dict()
-    assert scores(model, [row | {"seen": "01.02.2024"}]) == scores(model, [row | {"seen": "2024-02-01"}])
+    with pytest.raises(widedeep.InputError, match=r"'01\.02\.2024' can be read day first or month first"):
+        model.predict([row | {"seen": "01.02.2024"}])
+    stated = scores(model, [row | {"seen": "01.02.2024"}], format={"day_first": True})
+    assert stated == scores(model, [row | {"seen": "2024-02-01"}])
     assert scores(model, [row | {"spent": "8.5"}]) == scores(model, [row | {"spent": "8,5"}])
     with pytest.raises(widedeep.InputError, match=r"'8\.000' has a mark"):
         model.predict([row | {"spent": "8.000"}])

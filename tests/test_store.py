@@ -11,6 +11,7 @@ from tables import scores
 import widedeep
 from widedeep import InputError
 from widedeep.model import store
+from widedeep.model.folder import MANIFEST
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def test_only_a_model_or_an_empty_folder_is_replaced(model, folder, tmp_path):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("failing", [(store, "_checksums"), (Path, "replace")])
+@pytest.mark.parametrize("failing", [(Path, "write_text"), (Path, "replace")])
 def test_a_failed_save_leaves_the_old_model(model, folder, tmp_path, monkeypatch, failing):
     def fail(*arguments):
         raise OSError("No space left on device")
@@ -59,7 +60,7 @@ def test_a_failed_save_leaves_the_old_model(model, folder, tmp_path, monkeypatch
     assert list(tmp_path.iterdir()) == [folder]
 
 
-@pytest.mark.parametrize("file", [store.MANIFEST, store.WEIGHTS, store.FEATURES, store.VALUES, store.OPTIMIZER])
+@pytest.mark.parametrize("file", [MANIFEST, store.WEIGHTS, store.FEATURES, store.VALUES, store.OPTIMIZER])
 def test_damage_is_noticed(folder, file):
     (folder / file).write_bytes((folder / file).read_bytes().replace(b"city", b"town", 1))
     with pytest.raises(InputError, match=f"damaged: {file}"):
@@ -67,7 +68,7 @@ def test_damage_is_noticed(folder, file):
 
 
 def test_a_later_format_is_refused(folder):
-    manifest = json.loads((folder / store.MANIFEST).read_text())
-    (folder / store.MANIFEST).write_text(json.dumps(manifest | {"format_version": store.FORMAT_VERSION + 1}))
+    manifest = json.loads((folder / MANIFEST).read_text())
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"format_version": store.FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match="Upgrade widedeep"):
         widedeep.load(folder)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any
 from threadpoolctl import threadpool_limits
 
 from widedeep.console import ConsoleProgress
-from widedeep.data.opening import DataLike, PathLike, paths_in
-from widedeep.data.publishing import check_writable, publishing
+from widedeep.data.files import is_paths
+from widedeep.data.opening import DataLike, PathLike
+from widedeep.data.publishing import check_writable, locked, publishing
 from widedeep.errors import InputError, RefusedError, needing, warn
 from widedeep.fitting.describe import describe
 from widedeep.fitting.prepare import Prepared, prepare
 from widedeep.fitting.resources import Resources, scratch_in
 from widedeep.fitting.survey import Inputs
-from widedeep.lifecycle.registry import Registry, is_registry, resolve
-from widedeep.model import store
+from widedeep.lifecycle.registry import Registry, is_registry, read_live
+from widedeep.model import folder, store
 from widedeep.model.trained import Trained
 from widedeep.progress import Progress
-from widedeep.spec import Spec, SpecLike, build_spec
+from widedeep.spec import Spec, SpecLike, build_spec, is_url
 from widedeep.spec.inheriting import inherited_spec
 from widedeep.spec.writing import to_toml
 
@@ -53,7 +54,7 @@ def train(
     drop: Sequence[str] | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    warm_start: Model | PathLike | None = None,
+    warm_start: "Model | PathLike | None" = None,
     resume: bool = False,
     checkpoint_every: float = 300,
     workers: int = 1,
@@ -61,7 +62,7 @@ def train(
     split_tables: bool = False,
     scratch: PathLike | None = None,
     verbose: bool = True,
-) -> Model:
+) -> "Model":
     """Train a model, from scratch or from the model `warm_start`, and save it to the folder `out` if that is given.
 
     `spec` is a TOML file, a dictionary or a `Spec`, and the other arguments override it. `settings`
@@ -74,29 +75,21 @@ def train(
     )
     inputs = Inputs(data, valid, test, tables or {}, events or {})
     if out is not None:
-        store.check_destination(Path(out))
+        folder.check_destination(Path(out))
     resources = Resources(Path(out) if out else None, resume, checkpoint_every, workers, ray_address, split_tables)
-    with (
-        scratch_in(Path(scratch) if scratch else None),
-        _running(verbose) as progress,
-        ThreadPoolExecutor(1) as background,
-    ):
-        jax = background.submit(import_module, "widedeep.fitting.fit")  # it loads while the data is read
-        if warm_start is None:
-            prepared = _prepare(build_spec(spec, overrides), inputs, progress)
-            learn = partial(jax.result().fit, prepared)
-        else:
-            jax.result()
-            parent = _as_model(warm_start).scorer.trained
-            learn = _warm(parent, inherited_spec(parent.encoder.spec, spec, overrides), inputs)
-        with resources.teacher(progress) as teacher:
-            trained = learn(teacher)
-    from widedeep.model.model import Model
+    # A model that goes on learning in place mustn't be changed by another writer meanwhile, or that change is lost.
+    is_in_place = (
+        out and isinstance(warm_start, str | os.PathLike) and Path(warm_start).resolve() == Path(out).resolve()
+    )
+    with locked(Path(out)) if out and is_in_place else nullcontext():
+        with scratch_in(Path(scratch) if scratch else None), _running(verbose) as progress:
+            trained = _train(spec, overrides, inputs, warm_start, resources, progress)
+        from widedeep.model.model import Model
 
-    model = Model(trained)
-    warn(model.summary.warnings)  # again, where a long run's output can't bury them
-    if out is not None:
-        model.save(out)
+        model = Model(trained)
+        warn(model.summary.warnings)  # again, where a long run's output can't bury them
+        if out is not None:
+            model.save(out)
     if resources.checkpoint:
         resources.checkpoint.unlink(missing_ok=True)
     return model
@@ -138,7 +131,7 @@ def tune(
     out: PathLike | None = None,
     verbose: bool = True,
     **overrides: Any,
-) -> Tuning:
+) -> "Tuning":
     """Search for better settings, for 30 `trials` unless told otherwise. Those in `settings` are held as they are.
 
     The best spec goes to the new file `out`, and the trials to `OUT.trials`, from which a later call goes on.
@@ -160,15 +153,15 @@ def tune(
     return replace(result, spec=_written(best, inputs, out, note))
 
 
-def load(path: PathLike, for_scoring: bool = False) -> Model:
+def load(path: PathLike, for_scoring: bool = False) -> "Model":
     """Open a model folder, or a registry's live version. `for_scoring` is faster, but that model can only score."""
     from widedeep.model.model import Model
 
-    return Model(store.load(resolve(Path(path))[0], for_scoring))
+    return read_live(Path(path), lambda model, _: Model.load(model, for_scoring))
 
 
 def compare(
-    first: Model | PathLike, second: Model | PathLike, data: DataLike, *, format: Mapping[str, Any] | None = None
+    first: "Model | PathLike", second: "Model | PathLike", data: DataLike, *, format: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Two models' `loss`, `auc` and `gauc` on the same rows, and the second's less the first's with a 99% interval."""
     from widedeep.insight import comparing
@@ -179,7 +172,7 @@ def compare(
 
 
 def explain(
-    model: Model | PathLike,
+    model: "Model | PathLike",
     data: DataLike = None,
     top: int = 20,
     *,
@@ -192,7 +185,7 @@ def explain(
 
 
 def report(
-    model: Model | PathLike,
+    model: "Model | PathLike",
     data: DataLike,
     out: PathLike,
     by: Sequence[str] = (),
@@ -213,7 +206,7 @@ def report(
     return result
 
 
-def export(model: Model | PathLike, out: PathLike) -> dict[str, Any]:
+def export(model: "Model | PathLike", out: PathLike) -> dict[str, Any]:
     """Write the copy for serving to another folder."""
     if isinstance(model, str | os.PathLike) and Path(out).resolve() == Path(model).resolve():
         raise InputError(f"An export can't go on learning, so it mustn't replace {model}. Choose another --out.")
@@ -232,14 +225,15 @@ def update(
     """`Model.update` on a saved model: in place, to `out`, or as a new version of a registry."""
     path = Path(path)
     if out is not None or not is_registry(path):
-        store.check_destination(target := Path(out or path))
-        result = (model := load(path)).update(events, tables, other_events, format=format)
-        model.save(target)
+        folder.check_destination(target := Path(out or path))
+        with locked(target):
+            result = (model := load(path)).update(events, tables, other_events, format=format)
+            model.save(target)
         return {"model": str(target)} | result
     with Registry.locked(path) as registry:
         result = (model := load(path)).update(events, tables, other_events, format=format)
         if result["events"] or result["tables"]:
-            model.save(registry.draft("update"))
+            store.save_draft(model.scorer.trained, registry.draft("update"))
             registry.promote(
                 registry.draft("update"), {"kind": "update", "rows": result["events"], "tables": result["tables"]}
             )
@@ -269,11 +263,11 @@ def refresh(
     from widedeep.lifecycle.refresh import Refresh
 
     inputs, overrides = Inputs(data, valid, None, tables or {}, events or {}), _overrides(label, **overrides)
-    with Registry.locked(Path(registry), create=True) as locked, _running(verbose) as progress:
+    with Registry.locked(Path(registry), create=True) as opened, _running(verbose) as progress:
         if keep is not None:
-            locked.keep(keep)
+            opened.keep(keep)
         prepare = partial(_prepare, progress=progress)
-        result = Refresh(locked, spec, overrides, inputs, from_scratch, force, prepare, Teacher(progress)).run()
+        result = Refresh(opened, spec, overrides, inputs, from_scratch, force, prepare, Teacher(progress)).run()
     warn(result["warnings"])
     if result["status"] == "refused":
         raise RefusedError(result)
@@ -287,8 +281,8 @@ def versions(registry: PathLike) -> dict[str, Any]:
 
 def rollback(registry: PathLike, version: int | None = None) -> int:
     """Make a version live, by default the live one's parent, and return its number."""
-    with Registry.locked(Path(registry)) as locked:
-        return locked.roll_back(version)
+    with Registry.locked(Path(registry)) as opened:
+        return opened.roll_back(version)
 
 
 def serve(
@@ -307,8 +301,29 @@ def serve(
     running.serve(Path(path), host, port, workers, token, queue, poll)
 
 
-def _as_model(model: Model | PathLike, for_scoring: bool = False) -> Model:
+def _as_model(model: "Model | PathLike", for_scoring: bool = False) -> "Model":
     return load(model, for_scoring) if isinstance(model, str | os.PathLike) else model
+
+
+def _train(
+    spec: SpecLike | None,
+    overrides: Mapping[str, Any],
+    inputs: Inputs,
+    warm_start: "Model | PathLike | None",
+    resources: Resources,
+    progress: Progress,
+) -> Trained:
+    with ThreadPoolExecutor(1) as background:
+        jax = background.submit(import_module, "widedeep.fitting.fit")  # it loads while the data is read
+        if warm_start is None:
+            prepared = _prepare(build_spec(spec, overrides), inputs, progress)
+            learn = partial(jax.result().fit, prepared)
+        else:
+            jax.result()
+            parent = _as_model(warm_start).scorer.trained
+            learn = _warm(parent, inherited_spec(parent.encoder.spec, spec, overrides), inputs)
+    with resources.teacher(progress) as teacher:
+        return learn(teacher)
 
 
 def _warm(parent: Trained, spec: Spec, inputs: Inputs) -> partial[Trained]:
@@ -378,6 +393,7 @@ def _written(prepared: Prepared, inputs: Inputs, out: PathLike | None, *notes: s
 
 
 def _patterns(data: DataLike) -> list[str]:
-    if paths_in(data) is None:
+    if not is_paths(data):
         return []
-    return [str(Path(pattern).absolute()) for pattern in (data if isinstance(data, list | tuple) else [data])]
+    places = map(os.fspath, data if isinstance(data, list | tuple) else [data])
+    return [place if is_url(place) else str(Path(place).absolute()) for place in places]

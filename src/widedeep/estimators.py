@@ -10,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import widedeep.api
-from widedeep.data.typed import Frame
+from widedeep.data.frames import Frame
+from widedeep.data.source import name_key
 from widedeep.spec import SpecLike
 
 WEIGHT = "(weight)"
@@ -44,7 +45,8 @@ class _WideDeep(BaseEstimator):
     def _fit(
         self, columns: dict[str, Any], name: Any, y: np.ndarray, sample_weight: Any, settings: dict[str, Any]
     ) -> Self:
-        label = name if isinstance(name, str) and name not in columns else "(label)"
+        is_free = isinstance(name, str) and name_key(name) not in map(name_key, columns)
+        label = name if is_free else "(label)"
         columns = columns | {label: y}
         if sample_weight is not None:
             columns[WEIGHT] = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")

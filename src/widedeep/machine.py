@@ -12,6 +12,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WIDEDEEP_CACHE") or user_cache_path("widedeep"))
 
 
+def cores() -> int:
+    """How many this process may use. In a container that is its quota, which may be far below the machine's count."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 @cache
 def cpu_features() -> str:
     """As Linux lists them. Elsewhere, nothing."""

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from widedeep.data.cells import CellError, plain, python_values
-from widedeep.data.conventions import Convention, Conventions
-from widedeep.data.keys import Keys, parse_keys
-from widedeep.data.numbers import parse_numbers
+from widedeep.data.cells import CellError, plain, without_words
+from widedeep.data.conventions import UNTRAINED, Convention, Conventions, Usual
+from widedeep.data.keys import EXACT, Folding, Keys, parse_keys, parse_lists
+from widedeep.data.numbers import flags_as_digits, parse_numbers
+from widedeep.data.rules import CURRENT, Rules
 from widedeep.data.source import Source
 from widedeep.data.threads import ahead, in_parallel
-from widedeep.data.times import parse_times
-from widedeep.errors import InputError, listing
+from widedeep.data.times import LAST_YEAR, parse_times
 from widedeep.spec import Format
 
 BLOCK_ROWS = 100_000  # not a power of two, at which the columns of a block would compete for the same cache lines
@@ -47,9 +49,11 @@ class Reading:
 
 @dataclass(frozen=True)
 class AsNumbers(Reading):
+    flag: bool = False
+
     def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return parse_numbers(cells, convention.decimal).astype(np.float32)
+            return parse_numbers(flags_as_digits(cells) if self.flag else cells, convention.decimal).astype(np.float32)
 
     @property
     def stored(self) -> str:
@@ -64,9 +68,10 @@ class AsTimes(Reading):
     # However a table writes its times, they are the same seconds once parsed.
     zone: str = field(default="UTC", compare=False)
     unit: str | None = field(default=None, compare=False)
+    last_year: int = field(default=LAST_YEAR, compare=False)
 
     def parse(self, cells: pa.Array, convention: Convention) -> np.ndarray:
-        return parse_times(cells, convention.day_first, self.zone, self.unit)
+        return parse_times(cells, convention.day_first, self.zone, self.unit, self.last_year)
 
     @property
     def stored(self) -> str:
@@ -79,18 +84,24 @@ class AsTimes(Reading):
 
 @dataclass(frozen=True)
 class AsKeys(Reading):
-    ignore_case: bool = False
+    folding: Folding = EXACT
     separator: str | None = None
+    """Set if each cell is a list."""
+    weighted: bool = False
 
     def parse(self, cells: pa.Array, convention: Convention) -> Keys:
-        return parse_keys(cells, self.ignore_case, self.separator)
+        if self.separator is None:
+            return parse_keys(cells, self.folding, convention.rules)
+        return parse_lists(cells, self.separator, self.folding, convention.rules, self.weighted)
 
     @property
     def stored(self) -> str:
-        return f"{self.column}/key{self.separator or ''}"
+        return f"{self.column}/{'weighted ' * self.weighted}key{self.separator or ''}"
 
     def cells(self, parsed: Keys) -> pa.Array:
         names = parsed.spell(parsed.codes)[0]
+        if parsed.weights is not None:
+            names = pc.binary_join_element_wise(names, pa.array(parsed.weights).cast(pa.string()), ":")
         return names if parsed.offsets is None else pa.LargeListArray.from_arrays(parsed.offsets, names)
 
 
@@ -125,7 +136,10 @@ class Block:
     columns: dict[Reading, Any]
     folds: np.ndarray | None = None
     """Set for training rows only: the fold that each is in, and whose labels it must not see."""
-    shown: Convention = Convention()  # noqa: RUF009 (it is immutable)
+    decimal: str | None = None
+    """The decimal mark that its file had shown by then."""
+    rules: Rules = CURRENT
+    """Those that it was parsed by."""
     sides: tuple[Side, ...] = ()
     file: int = 0
     """Which of the sources that were read together it is from."""
@@ -171,14 +185,14 @@ def read_blocks(
     sources: Sequence[Source],
     readings: Iterable[Reading],
     format: Format,
-    usual: Convention | None = None,
+    usual: Usual = UNTRAINED,
     rows: int = 0,
 ) -> Iterator[Block]:
-    """`usual` is what the training files showed. `rows` overrules the size of a block."""
+    """The sources' rows, parsed. `rows` overrules the size of a block."""
     readings = list(dict.fromkeys(readings))
     columns = list(dict.fromkeys(reading.column for reading in readings))
     for file, source in enumerate(sources):
-        first_row, conventions = 0, Conventions(format, usual or Convention())
+        first_row, conventions = 0, Conventions(format, usual, source.separator)
         for table in ahead(source.tables(columns, rows or block_rows(len(columns)))):
             yield replace(parse_table(table, readings, conventions, source, first_row), file=file)
             first_row += table.num_rows
@@ -191,24 +205,29 @@ def block_rows(columns: int) -> int:
 def parse_table(
     table: pa.Table, readings: Sequence[Reading], conventions: Conventions, source: Source, first_row: int
 ) -> Block:
+    """The table's columns, parsed. `first_row` is where the table starts in the source, for naming a bad cell."""
     names = list(dict.fromkeys(reading.column for reading in readings))
-    cells = dict(zip(names, in_parallel(plain, table.select(names).columns, table.num_rows), strict=True))
+    combined = in_parallel(partial(plain, keep_mixed=True), table.select(names).columns, table.num_rows)
+    columns = dict(zip(names, combined, strict=True))
+    cells = {reading: cells_for(reading, columns[reading.column], conventions.format) for reading in readings}
     conventions.observe(
-        numbers=(cells[reading.column] for reading in readings if isinstance(reading, NUMERIC)),
-        dates={reading.column: cells[reading.column] for reading in readings if isinstance(reading, AsTimes)},
+        numbers=[cells[reading] for reading in readings if isinstance(reading, NUMERIC)],
+        dates={reading.column: cells[reading] for reading in readings if isinstance(reading, AsTimes)},
     )
 
     def parse(reading: Reading) -> Any:
         try:
-            return reading.parse(cells[reading.column], conventions.of(reading.column)._replace(folder=source.folder))
+            return reading.parse(cells[reading], conventions.of(reading.column)._replace(folder=source.folder))
         except CellError as error:
-            (value,) = python_values(cells[reading.column].slice(error.row, 1))
-            text = "" if value is None else str(value).strip()
-            shown = "the cell" if isinstance(value, bytes | dict) else listing([text]) if text else "an empty cell"
-            place = source.place(first_row + error.row)
-            raise InputError(f"{place}, column {reading.column!r}: {shown} {error.problem}") from None
+            raise source.refusal(error, reading.column, columns[reading.column], first_row) from None
 
     quick = [reading for reading in readings if not reading.is_slow]
     parsed = dict(zip(quick, in_parallel(parse, quick, table.num_rows), strict=True))
     parsed |= {reading: parse(reading) for reading in readings if reading.is_slow}
-    return Block(table.num_rows, parsed, shown=conventions.shown)
+    return Block(table.num_rows, parsed, decimal=conventions.decimal, rules=conventions.usual.rules)
+
+
+def cells_for(reading: Reading, column: pa.Array, format: Format) -> pa.Array:
+    """A column as this reading's parser takes it."""
+    cells = plain(column, keep_mixed=isinstance(reading, NUMERIC))
+    return without_words(cells, format.missing) if isinstance(reading, (*NUMERIC, AsTimes)) else cells

@@ -1,79 +1,81 @@
 """CSV, TSV and the like.
 
-Python's `csv` module looks at the head of a file to find its separator and header, and finds lines
-for error messages. Arrow reads the body, every cell as text: a type guessed from the first rows
-would turn `007` into 7.
+`Records` looks at the head of a file to find its separator and header, and finds lines for error messages. Arrow reads
+the body if its quotes are standard. Every cell is read as text: a type guessed from the first rows would turn `007`
+into 7.
 """
 
-import csv
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from functools import cached_property
+from itertools import batched, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from widedeep.data.source import Source, name_key
+from widedeep.data.files import File, reading
+from widedeep.data.records import MAX_ROW_BYTES, NUMBER_OR_NOTHING, Record, RecordError, Records, has_standard_quotes
+from widedeep.data.source import EmptyFileError, Source, name_key
+from widedeep.data.totals import is_totals
 from widedeep.errors import InputError, listing
 from widedeep.spec import Format
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 200
-MAX_ROW_BYTES = 1 << 22
-
-
-class Record(NamedTuple):
-    line: int
-    last_line: int
-    cells: list[str]
+PADDING = " \t\ufeff"
+"""What may surround a header's name. Where files were joined end to end, that includes a byte-order mark."""
 
 
 class Delimited(Source):
     separator: str
 
-    def __init__(self, path: Path, format: Format, expected: Sequence[str], optional: Sequence[str]) -> None:
+    def __init__(self, file: File, format: Format, expected: Sequence[str], optional: Sequence[str]) -> None:
         """`expected` columns identify the header. A file without one may lack the `optional` columns."""
-        self.name, self._path, self._encoding = str(path), path, format.encoding
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-        head = list(islice(self._lines(), HEAD_LINES))
+        super().__init__(file.name, (), file.local and file.local.parent)
+        self._file, self._encoding = file, format.encoding
+        lines = list(islice(self._lines(), HEAD_LINES))
         known = {name_key(name) for name in (*expected, *(format.names or ()))}
 
-        def named(record: Record) -> int:
-            return len(known & {name_key(cell) for cell in record.cells})
+        def head(separator: str) -> list[Record]:
+            return list(filter(_filled, self._read(Records(separator, format.quotes), iter(lines))))
 
         def fit(separator: str) -> tuple[float, ...]:
-            records = list(self._records(head, separator))
+            records = head(separator)
             width, agreeing = max(Counter(len(r.cells) for r in records).items(), key=lambda w: w[::-1], default=(0, 0))
-            return max(map(named, records), default=0), agreeing * (width > 1), width
+            return max((_named(record, known) for record in records), default=0), agreeing * (width > 1), width
 
         self.separator = format.separator or max(SEPARATORS, key=fit)
-        records = list(self._records(head, self.separator))
-        if not records:
-            raise InputError(f"{self.name} is empty. It needs a header and at least one row.")
+        if not (records := head(self.separator)):
+            raise EmptyFileError(f"{self.name} is empty. It needs a header and at least one row.")
+        self._header, self._skip = self._find_header(records, known, format.names, optional)
+        self.columns = [cell.strip() or f"column_{number}" for number, cell in enumerate(self._header, start=1)]
+        rows = [r.cells for r in records if r.line > self._skip and len(r.cells) == len(self._header)]
+        numeric = [k for k, cells in enumerate(zip(*rows, strict=True)) if _are_numbers(cells)]
+        self._records = Records(self.separator, format.quotes, len(self._header), numeric)
 
+    def _find_header(
+        self, records: list[Record], known: set[str], names: Sequence[str] | None, optional: Sequence[str]
+    ) -> tuple[list[str], int]:
+        """The columns' names, and the number of lines above the rows."""
         # A title may hold a column's name, and so may a row, as in a column `spam`. The header is between them.
-        most = max(map(named, records))
-        best = [record for record in records if named(record) == most]
+        most = max(_named(record, known) for record in records)
+        best = [record for record in records if _named(record, known) == most]
         widest = max(map(_filled, best))
         header = next(record for record in best if 2 * _filled(record) > widest)
-        if not named(header) or (format.names and 2 * named(header) < len(header.cells) and named(header) < 2):
+        if not most or (names and 2 * most < len(header.cells) and most < 2):
             header = next((record for record in records if _filled(record) > 1), records[0])
-            if format.names:
-                self.columns, self._skip = self._given_names(header, format.names, optional), header.line - 1
-                return
-        self.columns = [cell.strip() or f"column_{number}" for number, cell in enumerate(header.cells, start=1)]
-        self._skip = header.last_line
+            if names:
+                return self._given_names(header, names, optional), header.line - 1
         for record in records[: records.index(header)]:
             if _filled(record) == len(header.cells) > 2:
                 raise InputError(
                     f"{self.name}, line {record.line}: this looks like a row, but the header is below it, on line "
                     f"{header.line}. Remove the lines above the header."
                 )
+        return [cell.strip(PADDING) for cell in header.cells], header.last_line
 
     def _given_names(self, first: Record, names: Sequence[str], optional: Sequence[str]) -> list[str]:
         for candidate in (list(names), [name for name in names if name not in optional]):
@@ -84,48 +86,57 @@ class Delimited(Source):
             f"data.names lists {len(names)} columns. Give the file a header, or correct data.names."
         )
 
-    def _lines(self) -> Iterator[str]:
-        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        try:
-            with io.TextIOWrapper(pa.input_stream(self._path), encoding, newline="") as text:
-                yield from text
-        except UnicodeError as error:
-            found = f" (it has the bytes {error.object[error.start : error.end]!r})" if hasattr(error, "object") else ""  # type: ignore[attr-defined]
-            raise InputError(
-                f"{self.name} isn't {self._encoding} text{found}. Save it as UTF-8 CSV, or name its encoding, "
-                "as in --set data.encoding=cp1252 or utf-16."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Can't read {self.name}: {error}") from None
-
-    def _records(self, lines: Iterator[str] | list[str], separator: str, strict: bool = False) -> Iterator[Record]:
-        """The records that aren't empty."""
-        reader, done = csv.reader(lines, delimiter=separator, strict=strict), 0
-        try:
-            for cells in reader:
-                record, done = Record(done + 1, reader.line_num, cells), reader.line_num
-                if _filled(record):
-                    yield record
-        except csv.Error as error:
-            raise InputError(
-                f"{self.name}, line {done + 1}: {error}. Check the row's quotes: one inside a quoted cell is written "
-                f'"", and a row may be {MAX_ROW_BYTES >> 20} MB at most.'
-            ) from None
-
-    def _body(self, strict: bool = False) -> Iterator[Record]:
-        return (r for r in self._records(self._lines(), self.separator, strict) if r.line > self._skip)
-
     def place(self, row: int) -> str:
-        return f"{self.name}, line {next(islice(self._body(), row, None)).line}"
+        rows = (record for record in self._body() if _filled(record) and not self._is_header(record.cells))
+        return f"{self.name}, line {next(islice(rows, row, None)).line}"
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
-        if next(self._body(), None) is None:
+        skipped, last = Counter[str](), None
+        for batch in self._rows(skipped):
+            if last is not None:
+                yield pa.table(last.select(positions))
+            last = batch
+        if last is not None:
+            if is_totals([cells[-1].as_py() for cells in last.columns], self._columns_at):
+                last, skipped["last row, which holds the others' totals"] = last[:-1], 1
+            yield pa.table(last.select(positions))
+        self.skipped.clear()
+        self.skipped.update(skipped)
+
+    def _columns_at(self, positions: list[int]) -> Iterator[pa.Table]:
+        return (pa.table(batch.select(positions)) for batch in self._rows(Counter()))
+
+    def _rows(self, skipped: Counter[str]) -> Iterator[pa.RecordBatch]:
+        """All columns, less the rows that are empty or repeat the header. Those are counted in `skipped`."""
+        for batch in self._by_arrow() if self._is_standard else self._by_records():
+            filled = _without_rows_like(batch, [""] * batch.num_columns)
+            rows = _without_rows_like(filled, self._header) if batch.num_columns > 1 else filled
+            skipped["rows with nothing in any cell"] += len(batch) - len(filled)
+            skipped["rows that repeat the header"] += len(filled) - len(rows)
+            if len(rows):
+                yield rows
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return len(cells) > 1 and [cell.strip(PADDING) for cell in cells] == self._header
+
+    @cached_property
+    def _is_standard(self) -> bool:
+        try:
+            with reading(self.name), self._file.stream() as content:
+                if self._encoding != "utf-8":
+                    content = pa.transcoding_input_stream(content, self._encoding, "utf-8")
+                is_standard = has_standard_quotes(content, self.separator, len(self._header))
+        except UnicodeError:  # `_lines` has the advice
+            return False
+        return is_standard and self._records.quotes is not False
+
+    def _by_arrow(self) -> Iterator[pa.RecordBatch]:
+        if not any(map(_filled, self._body())):
             return
-        names = [str(position) for position in range(len(self.columns))]
-        self.empty_rows, quotes_checked = 0, False
+        names = list(map(str, range(len(self._header))))
         try:
             for batch in pa.csv.open_csv(
-                self._path,
+                self._file.stream(),
                 pa.csv.ReadOptions(
                     column_names=names, skip_rows=self._skip, encoding=self._encoding, block_size=MAX_ROW_BYTES
                 ),
@@ -135,33 +146,61 @@ class Delimited(Source):
                 pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             ):
                 _check_utf8(batch)
-                # A quote left open in the last column swallows the rows after it without making any row ragged.
-                if not quotes_checked and pc.any(pc.match_substring(batch.columns[-1], "\n")).as_py():
-                    quotes_checked = self._check_rows()
-                filled = _without_empty_rows(batch)
-                self.empty_rows += len(batch) - len(filled)
-                yield pa.table(filled.select(positions))
+                yield batch
         except (pa.ArrowInvalid, OSError, UnicodeError) as error:
-            self._check_rows()
+            for _ in self._body():  # reading slowly names the first line that is malformed
+                pass
             raise InputError(f"Can't read {self.name}: {error}") from None
 
     def _ragged(self, row: pa.csv.InvalidRow) -> str:
         return "error" if row.text.replace(self.separator, "").strip() else "skip"
 
-    def _check_rows(self) -> bool:
-        """Read the file slowly, to name the first line that is malformed."""
-        for record in self._body(strict=True):
-            if len(record.cells) != len(self.columns):
+    def _by_records(self) -> Iterator[pa.RecordBatch]:
+        names = list(map(str, range(len(self._header))))
+        for rows in batched((record.cells for record in self._body()), 4096, strict=False):
+            yield pa.record_batch([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], names)
+
+    def _body(self) -> Iterator[Record]:
+        """The records below the header. Blank lines are left out, and a row of the wrong width is refused."""
+        width = len(self._header)
+        for record in self._read(self._records, self._lines(), self._skip):
+            if len(record.cells) == width and record.cells != [""]:
+                yield record
+            elif _filled(record):
                 raise InputError(
                     f"{self.name}, line {record.line}: found {len(record.cells)} cells ({listing(record.cells, 4)}), "
-                    f"expected {len(self.columns)}. Mend or remove the line; a cell with {self.separator!r} in it "
-                    "needs quotes."
+                    f"expected {width}. Mend or remove the line; a cell with {self.separator!r} in it needs quotes."
                 )
-        return True
+
+    def _read(self, records: Records, lines: Iterator[str], skip: int = 0) -> Iterator[Record]:
+        try:
+            yield from records.read(lines, skip)
+        except RecordError as error:
+            raise InputError(f"{self.name}, line {error.line}: {error.problem}") from None
+
+    def _lines(self) -> Iterator[str]:
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        try:
+            with reading(self.name), io.TextIOWrapper(self._file.stream(), encoding, newline="") as text:
+                yield from text
+        except UnicodeError as error:
+            found = f" (it has the bytes {error.object[error.start : error.end]!r})" if hasattr(error, "object") else ""  # type: ignore[attr-defined]
+            raise InputError(
+                f"{self.name} isn't {self._encoding} text{found}. Save it as UTF-8 CSV, or name its encoding, "
+                "as in --set data.encoding=cp1252 or utf-16."
+            ) from None
 
 
 def _filled(record: Record) -> int:
     return sum(bool(cell.strip()) for cell in record.cells)
+
+
+def _named(record: Record, known: set[str]) -> int:
+    return len(known & {name_key(cell) for cell in record.cells})
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells)) and all(map(NUMBER_OR_NOTHING.fullmatch, cells))
 
 
 def _check_utf8(batch: pa.RecordBatch) -> None:
@@ -171,11 +210,12 @@ def _check_utf8(batch: pa.RecordBatch) -> None:
             column.validate(full=True)
 
 
-def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Drop the `,,,` that spreadsheets write for an empty row."""
-    empty = True
-    for column in batch.columns:
-        empty = pc.and_(empty, pc.equal(pc.utf8_trim_whitespace(column), ""))
-        if not pc.any(empty).as_py():
+def _without_rows_like(batch: pa.RecordBatch, cells: Sequence[str]) -> pa.RecordBatch:
+    """Less the rows that have these cells, but for padding. Nearly always, the first column shows that none has."""
+    alike = True
+    for column, cell in zip(batch.columns, cells, strict=True):
+        trimmed = pc.utf8_trim(column, PADDING) if cell else pc.utf8_trim_whitespace(column)
+        alike = pc.and_(alike, pc.equal(trimmed, cell))
+        if not pc.any(alike).as_py():
             return batch
-    return batch.filter(pc.invert(empty))
+    return batch.filter(pc.invert(alike))

@@ -49,6 +49,17 @@ def image_bytes(cell: str | bytes, folder: Path | None) -> bytes:
         ) from None
 
 
+def saved_pixels(image: Any) -> bytes:
+    """A Pillow image as the bytes of a file that decodes to the same upright pixels as the one it came from."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.has_transparency_data:  # TIFF can't hold a palette's transparent colour
+        image = image.convert("RGBA")
+    image.save(file := io.BytesIO(), "TIFF", compression="raw")
+    return file.getvalue()
+
+
 def decode(content: bytes) -> Any:
     """A Pillow image, on white where it is transparent. A large one is shrunk by a whole factor, which is fast."""
     with needing("image", "Reading images"):

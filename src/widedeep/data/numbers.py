@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.cells import cast, distinct_text, is_missing_word, matches, refuse
+from widedeep.data import flags
+from widedeep.data.cells import MIXED, cast, distinct_text, is_missing_word, matches, refuse
 
 DOUBTFUL = "?"
 """In place of a decimal mark: even a point is refused where it could be grouping thousands."""
@@ -27,6 +28,10 @@ def parse_numbers(
     cells: pa.Array, decimal: str | None, otherwise: str = "if the column holds categories, read it as a category"
 ) -> np.ndarray:
     """float64, with NaN for missing. With no `decimal` mark, a number that depends on it is refused."""
+    if cells.type == MIXED:
+        text, was_number = cells.flatten()
+        stored = pc.if_else(was_number, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(np.isnan(stored), parse_numbers(written(cells), decimal, otherwise), stored)
     if pa.types.is_duration(cells.type):
         return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if not pa.types.is_string(cells.type):
@@ -49,7 +54,8 @@ def parse_numbers(
         )
     refuse(
         ~(valid | is_missing_word(text))[codes],
-        f"isn't a number{' with a decimal comma' * (mark == ',')}. Correct the cell; {otherwise}.",
+        f"isn't a number{' with a decimal comma' * (mark == ',')}. Correct the cell. If it stands for a missing "
+        f"value, list it in data.missing; {otherwise}.",
     )
     digits = pc.replace_substring(pc.replace_substring_regex(text, f"[{other}%]|{_SPACE}", ""), ",", ".")
     values = pc.if_else(valid, digits, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -75,6 +81,41 @@ def decimal_mark(columns: Iterable[pa.Array]) -> Literal[".", ","] | None:
             votes["."] += (readable["."] & ~readable[","])[codes].sum()
             votes[","] += (readable[","] & ~readable["."])[codes].sum()
     return "," if votes[","] > votes["."] else "." if votes["."] else None
+
+
+def points_group_thousands(cells: pa.Array, least_values: int) -> bool:
+    """Whether a column that shows no decimal mark is of whole numbers, written as `999` and `1.230` are in German.
+
+    A program that wrote 999.000 as `999` would have written 1.230 as `1.23`. So these points aren't decimal points.
+    """
+    if not (pa.types.is_string(cells.type) and pc.any(pc.match_substring(cells, ".")).as_py()):
+        return False
+    text = _undecorated(distinct_text(cells)[0])
+    has_small_numbers = matches(text, r"[+-]?[1-9]\d{0,2}").any()
+    has_ungrouped_numbers = matches(text, r"[+-]?\d{4,}").any()
+    has_final_zero = matches(text, r".*\.\d\d0").any()
+    is_enough = matches(text, r".*\.\d{3}").sum() >= least_values
+    return bool(has_small_numbers and has_final_zero and is_enough and not has_ungrouped_numbers)
+
+
+def written(cells: pa.Array) -> pa.Array:
+    """The cells, less those of a `MIXED` column that were numbers. Only the others follow the file's decimal mark."""
+    if cells.type != MIXED:
+        return cells
+    text, was_number = cells.flatten()
+    return pc.if_else(was_number, None, text)
+
+
+def flags_as_digits(cells: pa.Array) -> pa.Array:
+    """The cells, with `t`, `yes` and the like as 1, and their opposites as 0."""
+    if cells.type == MIXED:
+        cells = cells.flatten()[0]
+    if not pa.types.is_string(cells.type) or plain_numbers(cells) is not None:
+        return cells
+    text, codes = distinct_text(cells)
+    digits = pa.array([str(int(meaning == "true")) for meaning in flags.MEANINGS.values()])
+    positions = pc.index_in(pc.utf8_lower(text), pa.array(flags.MEANINGS.keys()))
+    return pc.coalesce(digits.take(positions), text).take(codes)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:

@@ -1,81 +1,148 @@
 """From what a user passes as data to the sources that it names."""
 
-import glob
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from widedeep.data.conventions import UNTRAINED, Usual
 from widedeep.data.delimited import Delimited
-from widedeep.data.source import Source
-from widedeep.data.typed import Frame, JsonLines, Parquet
-from widedeep.errors import InputError
+from widedeep.data.files import File, find_files, is_paths, reading
+from widedeep.data.frames import open_frame
+from widedeep.data.jsonlines import JsonLines
+from widedeep.data.lakehouse import refuse_lakehouse_tables
+from widedeep.data.objects import provide_fields
+from widedeep.data.parquet import Parquet
+from widedeep.data.source import EmptyFileError, Source
+from widedeep.errors import InputError, listing
 from widedeep.spec import Format
 
 PathLike = str | os.PathLike[str]
 DataLike = Any
-"""Paths of files, folders or globs; a pandas, Polars or Arrow table; a dict of columns; or a list of dicts."""
+"""Paths or URLs of files, folders or globs; a pandas or Polars frame; an Arrow table, dataset or stream; a dictionary
+of columns; or a list of dictionaries."""
 
-COMPRESSED = {".gz", ".bz2", ".zst"}
 DELIMITED, PARQUET, JSON_LINES = {".csv", ".tsv"}, {".parquet", ".pq"}, {".jsonl", ".ndjson", ".json"}
-UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".feather"}
+UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".pkl", ".feather", ".arrow", ".avro", ".orc", ".snappy", ".deflate"}
+_SURELY_TABLES = DELIMITED | PARQUET | JSON_LINES - {".json"}
+_MAYBE_TABLES = {"", ".json", ".txt", ".tab", ".psv", ".dat", ".data", ".log", ".parq", *UNREADABLE}
+_DOCUMENT = re.compile(r"(?i)readme|licen[cs]e|changelog|notes|manifest|schema|metadata")
 
 
-def open_sources(data: DataLike, format: Format, expected: Sequence[str], optional: Sequence[str] = ()) -> list[Source]:
+def open_sources(
+    data: DataLike, format: Format, expected: Sequence[str], optional: Sequence[str] = (), usual: Usual = UNTRAINED
+) -> list[Source]:
     """The `expected` columns identify a header. A file that has none may lack the `optional` ones."""
-    if (paths := paths_in(data)) is not None:
-        return [_open_file(path, format, expected, optional) for path in paths]
-    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__") or _all(data, Mapping):
-        return [Frame(data)]
-    raise InputError(
-        f"Can't read rows from this {type(data).__name__}. Pass paths; a pandas, Polars or Arrow table; "
-        "a dictionary of columns; or a list of dictionaries. A lazy frame must be collected first."
-    )
+    if is_paths(data):
+        opened = _open_files(find_files(data), lambda file: _open_file(file, format, expected, optional, usual))
+        refuse_lakehouse_tables([file for file, source in opened if isinstance(source, Parquet)])
+        _add_partitions(opened)
+        sources = [source for _, source in opened]
+    else:
+        sources = [open_frame(data)]
+    _share_keys(sources)
+    for source in sources:
+        provide_fields(source, expected)
+    return sources
 
 
-def paths_in(data: DataLike) -> list[Path] | None:
-    """The files that `data` names, or None if it is a table."""
-    patterns = [data] if isinstance(data, str | os.PathLike) else data
-    if not _all(patterns, (str, os.PathLike)):
-        return None
-    return [path for pattern in patterns for path in _expand(Path(pattern).expanduser())]
+def fill_optional(source: Source, columns: Iterable[str], usual: Usual) -> None:
+    """Of these columns, add as empty those that no row of a source in JSON has, and that training rows lacked too."""
+    for column in columns if source.is_keyed else ():
+        if column in usual.optional and not source.has(column):
+            source.fill(column, None)
 
 
-def suffix(path: Path) -> str:
-    """The suffix that tells the format: `.csv` for `a.CSV.gz`."""
-    return Path(path.stem if path.suffix in COMPRESSED else path.name).suffix.lower()
+def _share_keys(sources: Sequence[Source]) -> None:
+    """A part in JSON lacks the keys that none of its own rows has. They are missing there, as in one whole file."""
+    columns = dict.fromkeys(column for source in sources for column in source.offered)
+    for source in sources:
+        for column in columns if source.is_keyed else ():
+            if not source.has(column):
+                source.fill(column, None)
 
 
-def _all(items: Any, kind: Any) -> bool:
-    return isinstance(items, list | tuple) and bool(items) and all(isinstance(item, kind) for item in items)
+def _open_file(file: File, format: Format, expected: Sequence[str], optional: Sequence[str], usual: Usual) -> Source:
+    if file.suffix in UNREADABLE:
+        raise InputError(f"{file.name}: {file.suffix} files aren't read. Save the table as CSV, Parquet or JSON Lines.")
+    with reading(file.name), file.stream() as content:
+        start = content.read(4096).removeprefix(b"\xef\xbb\xbf")
+    if not start.strip() and len(start) < 4000:
+        raise EmptyFileError(f"{file.name} is empty. It needs at least one row.")
+    is_unmarked = file.suffix not in DELIMITED | PARQUET | JSON_LINES  # Hive and BigQuery give their parts no suffix
+    if file.suffix in PARQUET or (is_unmarked and start.startswith(b"PAR1")):
+        return Parquet(file, usual.rules)
+    if file.suffix in JSON_LINES or (is_unmarked and start.startswith(b'{"')):
+        return JsonLines(file, is_array=start.lstrip().startswith(b"["))
+    return Delimited(file, format, expected, optional)
 
 
-def _expand(pattern: Path) -> list[Path]:
-    if pattern.is_dir():
-        files = [
-            path
-            for path in sorted(pattern.rglob("*"))
-            if suffix(path) in DELIMITED | PARQUET | JSON_LINES - {".json"}
-            and path.is_file()
-            and not any(part.startswith((".", "_")) for part in path.relative_to(pattern).parts)
-        ]
-        if not files:
-            raise InputError(f"The folder {pattern} has no .csv, .tsv, .parquet or .jsonl file. Name the files.")
-        return files
-    if pattern.is_file():
-        return [pattern]
-    if pattern.exists():
-        raise InputError(f"{pattern} is a pipe or a device, and data is read more than once. Save it to a file.")
-    matches = sorted(glob.glob(str(pattern), recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    if not matches:
-        raise InputError(f"No such file: {pattern}. Check the path; one in a spec is relative to the spec.")
-    return list(dict.fromkeys(path for match in matches for path in _expand(Path(match))))
+def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> list[tuple[File, Source]]:
+    """The files that are parts of the table, opened.
+
+    A folder may also hold notes and other exports. A file whose name leaves that open is a part if it has the other
+    parts' columns. If not, it is passed over with a warning.
+    """
+    candidates = [file for file in files if _is_sure(file) or _may_be_table(file)]
+    if not candidates:
+        raise InputError(f"None of {listing((file.name for file in files), 5)} is a CSV, Parquet or JSON Lines file.")
+    sources: dict[str, Source] = {}
+    failures: dict[str, InputError] = {}
+    for file in candidates:
+        try:
+            sources[file.name] = open_file(file)
+        except InputError as error:
+            if _is_sure(file) and not isinstance(error, EmptyFileError):
+                raise
+            failures[file.name] = error
+    if not (readable := [file for file in candidates if file.name in sources]):
+        raise next(iter(failures.values()))
+
+    sample = next(filter(_is_sure, readable), None) or max(readable, key=lambda file: file.size)
+    parts, passed_over = [], []
+    for file in candidates:
+        source, failure = sources.get(file.name), failures.get(file.name)
+        is_named_as_a_part = _is_sure(file) or _are_numbered_alike(file, sample)
+        if isinstance(failure, EmptyFileError):
+            continue
+        if failure and is_named_as_a_part:
+            raise failure
+        if source and (is_named_as_a_part or _share_columns(source, sources[sample.name])):
+            parts.append((file, source))
+        else:
+            passed_over.append(file.name)
+    if passed_over:
+        parts[0][1].notes.append(f"Passed over {listing(passed_over, 5)}: not a table like {sample.name}.")
+    return parts
 
 
-def _open_file(path: Path, format: Format, expected: Sequence[str], optional: Sequence[str]) -> Source:
-    if suffix(path) in UNREADABLE:
-        raise InputError(f"{path}: {suffix(path)} files aren't read. Save the table as CSV, Parquet or JSON Lines.")
-    typed = Parquet if suffix(path) in PARQUET else JsonLines if suffix(path) in JSON_LINES else None
-    source = typed(path) if typed else Delimited(path, format, expected, optional)
-    source.folder = path.parent
-    return source
+def _is_sure(file: File) -> bool:
+    return file.found_by == "name" or file.suffix in _SURELY_TABLES
+
+
+def _may_be_table(file: File) -> bool:
+    has_likely_suffix = file.suffix in _MAYBE_TABLES or file.suffix[1:].isdigit()
+    return file.found_by == "pattern" or (has_likely_suffix and not _DOCUMENT.match(file.path.name))
+
+
+def _are_numbered_alike(first: File, second: File) -> bool:
+    """As `part-1.xlsx` and `part-2.csv` are. Two files of the same name are more likely one table in two formats."""
+    stems = [file.path.name.partition(".")[0] for file in (first, second)]
+    return stems[0] != stems[1] and len({re.sub(r"\d+", "", stem) for stem in stems}) == 1
+
+
+def _share_columns(source: Source, sample: Source) -> bool:
+    return 2 * sum(map(sample.has, source.columns)) > len(source.columns)
+
+
+def _add_partitions(opened: Sequence[tuple[File, Source]]) -> None:
+    """Folders such as `country=US` give columns, unless the file has its own of that name."""
+    partitions = [file.partitions for file, _ in opened]
+    # A key with one value teaches nothing, and may be no part of the table at all, as in `run=3/rows.csv`.
+    constant = {key for key in partitions[0] if len({each.get(key) for each in partitions}) == 1}
+    for (_, source), own in zip(opened, partitions, strict=True):
+        for key, value in own.items():
+            if not source.has(key):
+                source.fill(key, value)
+                source.partitions.add(key)
+        source.hidden |= source.partitions & constant

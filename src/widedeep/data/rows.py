@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from widedeep.data.blocks import AsKeys, Block
-from widedeep.data.conventions import Convention
 from widedeep.data.hashing import mix
 from widedeep.data.scratch import Scratch
 
@@ -28,10 +27,9 @@ class Rows:
         return sum(block.rows for block in self.blocks)
 
     @property
-    def convention(self) -> Convention:
-        """The decimal mark and the order of dates that the last of the files to show them had."""
-        shown = zip(*(block.shown for block in reversed(self.blocks)), strict=True)
-        return Convention(*(next((value for value in each if value is not None), None) for each in shown))
+    def decimal(self) -> str | None:
+        """The decimal mark of the last file to show one."""
+        return next((block.decimal for block in reversed(self.blocks) if block.decimal), None)
 
     def column(self, read: Callable[[Block], np.ndarray]) -> np.ndarray:
         """What `read` gives for each block, end to end."""

@@ -1,13 +1,10 @@
-"""SQL expressions over a source's rows: a filter, and columns that are computed, such as a label.
+"""A source seen through SQL: a filter on its rows, and columns that are computed, such as a label.
 
 Cells are parsed by our own parsers first, so SQL sees the same values in every form of file.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,51 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widedeep.data.blocks import AsNumbers, AsTimes, Reading, block_rows, parse_table
+from widedeep.data.canonical import canonical_text
 from widedeep.data.cells import is_list
 from widedeep.data.conventions import Convention, Conventions
-from widedeep.data.keys import canonical_text
+from widedeep.data.expressions import columns_in, evaluate
 from widedeep.data.numbers import parse_numbers
 from widedeep.data.source import Source, name_key
 from widedeep.data.zones import to_local
-from widedeep.errors import InputError
-
-
-@contextmanager
-def _connection(problem: str) -> Iterator[Any]:
-    """An expression may come from a shared model, so it can reach no file and no network."""
-    import duckdb
-
-    off = ["enable_external_access", "autoinstall_known_extensions", "python_enable_replacements"]
-    config: dict[str, Any] = {**dict.fromkeys(off, False), "threads": 1, "lock_configuration": True}
-    try:
-        with duckdb.connect(config=config) as connection:
-            yield connection
-    except (duckdb.Error, pa.ArrowException) as error:
-        cause = str(error).partition("\n")[0].removesuffix(".")
-        raise InputError(f"{problem}: {cause}. Quote text as 'text', and an odd column name as \"name\".") from None
-
-
-@cache
-def columns_in(expression: str) -> tuple[str, ...]:
-    """The columns that an expression reads."""
-    with _connection(f"{expression!r} isn't an SQL expression") as connection:
-        query = f"SELECT {expression}\n"
-        connection.extract_statements(query)
-        tree = connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0]
-    nodes: list[dict[str, Any]] = []
-    json.loads(tree, object_hook=lambda node: nodes.append(node) or node)  # type: ignore[func-returns-value]
-    selected = [node["select_list"] for node in nodes if "select_list" in node]
-    if len(selected) != 1 or len(selected[0]) != 1 or selected[0][0]["alias"]:
-        raise InputError(f"{expression!r} must be one SQL expression of one row's columns, such as rating >= 4.")
-    return tuple(dict.fromkeys(node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"))
-
-
-def is_expression(name: str, columns: Sequence[str]) -> bool:
-    """Whether a name that isn't a column's is SQL over these columns, and not a misspelling."""
-    try:
-        return set(map(name_key, columns_in(name))) <= set(map(name_key, columns))
-    except InputError:
-        return False
 
 
 @dataclass(frozen=True)
@@ -81,7 +40,7 @@ class _SqlText(Reading):
     def parse(self, cells: pa.Array, convention: Convention) -> pa.Array:
         if is_list(cells):
             return cells
-        text, codes = canonical_text(cells)
+        text, codes = canonical_text(cells, convention.rules)
         return pc.if_else(pc.equal(text, ""), None, text).take(codes)
 
 
@@ -97,14 +56,14 @@ class Query(Source):
         zone: str,
         conventions: Conventions,
     ) -> None:
-        self.name, self.separator, self.columns = source.name, source.separator, [*source.columns, *expressions]
-        self.folder, self._source, self._where, self._conventions = source.folder, source, where, conventions
+        super().__init__(source.name, [*source.columns, *expressions], source.folder)
+        self.separator, self.skipped, self.notes = source.separator, source.skipped, source.notes
+        self._source, self._where, self._conventions = source, where, conventions
         self._types, self._zone = {name_key(column): kind for column, kind in types.items()}, zone
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
         for table, kept in self._computed(positions):
             yield table if kept is None else table.filter(kept)
-        self.empty_rows = self._source.empty_rows
 
     def place(self, row: int) -> str:
         if self._where:
@@ -134,8 +93,4 @@ class Query(Source):
         )
 
     def _evaluate(self, expression: str, table: pa.Table, cast: str = "") -> pa.ChunkedArray:
-        sql = f"({expression}\n)" + (f"::{cast}" if cast else "")
-        with _connection(f"{self.name}: can't compute {expression!r}") as connection:
-            rows = connection.from_arrow(table)
-            rows.filter(f"{sql} IS NULL")  # refuses aggregates and windows, whose values would depend on the block
-            return rows.select(sql).to_arrow_table().column(0)
+        return evaluate(expression, table, self._zone, self.name, cast)

@@ -16,10 +16,11 @@ from widedeep import spec
 from widedeep.data.blocks import AsKeys, Block, Reading, Side, read_blocks
 from widedeep.data.cells import plain
 from widedeep.data.clock import Clock
-from widedeep.data.conventions import Convention
+from widedeep.data.conventions import Convention, Usual
 from widedeep.data.hashing import KeyIndex, group, mix
 from widedeep.data.keys import EMPTY
-from widedeep.data.opening import DataLike, open_sources
+from widedeep.data.opening import DataLike, fill_optional, open_sources
+from widedeep.data.rules import ALREADY_READ
 from widedeep.data.source import Source, name_key
 from widedeep.errors import InputError, listing
 
@@ -71,7 +72,8 @@ class Table:
 
     @staticmethod
     def _columns(readings: Iterable[Reading], cells: pa.Table) -> dict[Reading, Any]:
-        return {reading: reading.parse(plain(cells[reading.stored]), Convention()) for reading in readings}
+        convention = Convention(rules=ALREADY_READ)
+        return {reading: reading.parse(plain(cells[reading.stored]), convention) for reading in readings}
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -138,16 +140,21 @@ class SideTables:
                 block = self.tables[name].joined(block, needed)
         return block
 
-    def with_table(self, name: str, data: DataLike, format: spec.Format, readings: Iterable[Reading]) -> SideTables:
+    def with_table(
+        self, name: str, data: DataLike, format: spec.Format, readings: Iterable[Reading], usual: Usual
+    ) -> SideTables:
         """With this data as the named table."""
         options = self.options[name]
         keys = {AsKeys(on): AsKeys(key) for on, key in zip(options.on, options.key, strict=True)}
         needed = self.needs(readings)[name]
-        sources = open_sources(data, format, [*options.key, *(r.column.removeprefix(f"{name}.") for r in needed)])
+        columns, usual = [reading.column.removeprefix(f"{name}.") for reading in needed], usual.of_side_table(name)
+        sources = open_sources(data, format, [*options.key, *columns], usual=usual)
+        for source in sources:
+            fill_optional(source, columns, usual)
         stored = keys | {r: replace(r, column=own_name(sources[0], name, r.column)) for r in needed}
         pieces = [
             _cells(Block(block.rows, {joined: block[own] for joined, own in stored.items()}), stored)
-            for block in read_blocks(sources, stored.values(), format)
+            for block in read_blocks(sources, stored.values(), format, usual)
         ]
         if not pieces:
             raise InputError(f"{sources[0].name}, the table {name!r}, has a header but no rows. Check the file.")

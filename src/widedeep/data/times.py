@@ -36,10 +36,14 @@ _NOISE = re.compile(
 )
 _UNAMBIGUOUS = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d", "%b %Y", "%B %Y"]
 _UNAMBIGUOUS += ["%Y %m", "%m %Y"]
+LAST_YEAR = 2049
+"""The latest year that two digits stand for, unless a feature knows better."""
 _FORMATS = {True: ["%d %m %Y", "%d %m %y"], False: ["%m %d %Y", "%m %d %y"]}
 
 
-def parse_times(cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit: str | None = None) -> np.ndarray:
+def parse_times(
+    cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit: str | None = None, last_year: int = LAST_YEAR
+) -> np.ndarray:
     """float64 seconds since 1970 in UTC, with NaN for missing. A time that names no zone is in `zone`."""
     cells = _typed(cells)
     if isinstance(cells.type, pa.TimestampType) or pa.types.is_date(cells.type):
@@ -50,18 +54,19 @@ def parse_times(cells: pa.Array, day_first: bool | None, zone: str = "UTC", unit
     text, codes = distinct_text(cast(cells, pa.string(), "a date"))
     if (numbers := plain_numbers(pc.if_else(is_missing_word(text), "", text))) is not None:
         return _from_numbers(numbers[codes], zone, unit)
-    seconds = read_both_ways(text, zone)
+    seconds = read_both_ways(text, zone, last_year)
     if day_first is None:
         first, second = seconds[True], seconds[False]
         refuse(
             ((first != second) & ~np.isnan(first + second))[codes],
             "can be read day first or month first, and no date near it settles which. "
-            "Say which with --set data.day_first=true or false.",
+            "Write it as 2024-01-31, or say which with --set data.day_first=true or false.",
         )
-        day_first = np.isnan(first).sum() <= np.isnan(second).sum()
+        day_first = bool(np.isnan(first).sum() <= np.isnan(second).sum())
     refuse(
         (np.isnan(seconds[bool(day_first)]) & ~is_missing_word(text))[codes],
-        "isn't a date, or has day and month the other way round. Write it as 2024-01-31 or 2024-01-31 14:30.",
+        "isn't a date, or has day and month the other way round. Write it as 2024-01-31 or 2024-01-31 14:30. If "
+        "it stands for a missing value, list it in data.missing.",
     )
     return seconds[bool(day_first)][codes]
 
@@ -100,7 +105,7 @@ def _from_numbers(numbers: np.ndarray, zone: str, unit: str | None) -> np.ndarra
         )
     if unit == "date":
         dates, codes = np.unique(numbers, return_inverse=True)
-        local = np.array([_midnight(f"{date:.10g}", True) for date in dates])[codes]
+        local = np.array([_midnight(f"{date:.10g}", True, LAST_YEAR) for date in dates])[codes]
         refuse(present & np.isnan(local), "isn't a date such as 20240131. Correct it, or set log.time_unit.")
         return from_local(local, zone)
     return from_local(numbers * DAY, zone) if unit == "day" else numbers / round(1 / UNITS[unit or "s"])
@@ -114,7 +119,7 @@ def shows_day_first(cells: pa.Array) -> bool | None:
     return None if failures[True] == failures[False] else bool(failures[True] < failures[False])
 
 
-def read_both_ways(text: pa.Array, zone: str = "UTC") -> dict[bool, np.ndarray]:
+def read_both_ways(text: pa.Array, zone: str = "UTC", last_year: int = LAST_YEAR) -> dict[bool, np.ndarray]:
     """Seconds since 1970 when read day first (True) and month first (False); NaN for what isn't a date."""
     ctime = r"^(.*) (\d+:[\d:]+(?: utc)?) (\d{4})$"  # C's, which has the year after the clock
     year_first = pc.replace_substring_regex(pc.utf8_lower(text), ctime, r"\1 \3 \2")
@@ -132,21 +137,32 @@ def read_both_ways(text: pa.Array, zone: str = "UTC") -> dict[bool, np.ndarray]:
     clock = hour * 3600 + number("minute") * 60 + number("second") - offset
     clock[equals("date", "") & equals("hour", "")] = np.nan
     dates, codes = distinct_text(fields.field("date"))
-    shown = {order: np.array([_midnight(d, order) for d in dates.to_pylist()])[codes] + clock for order in _FORMATS}
+    midnights = {order: [_midnight(date, order, last_year) for date in dates.to_pylist()] for order in _FORMATS}
+    shown = {order: np.array(each)[codes] + clock for order, each in midnights.items()}
     is_local = equals("sign", "") & equals("utc", "")
     return {order: np.where(is_local, from_local(seconds, zone), seconds) for order, seconds in shown.items()}
 
 
 @lru_cache(maxsize=1 << 17)
-def _midnight(date: str, day_first: bool) -> float:
+def _midnight(date: str, day_first: bool, last_year: int) -> float:
     if not date:
         return 0.0
     date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date)
-    words = " ".join(_NOISE.sub(" ", date).split())
-    for form in _UNAMBIGUOUS + _FORMATS[day_first]:
+    words = _NOISE.sub(" ", date).split()
+    for form in _forms(day_first, tuple(word.isalpha() for word in words)):
         with suppress(ValueError):
-            return (datetime.strptime(words, form) - datetime(1970, 1, 1)).total_seconds()
+            day = datetime.strptime(" ".join(words), form)
+            if "%y" in form:
+                day = day.replace(year=last_year - (last_year - day.year) % 100)
+            return (day - datetime(1970, 1, 1)).total_seconds()
     return np.nan
+
+
+@lru_cache
+def _forms(day_first: bool, are_names: tuple[bool, ...]) -> list[str]:
+    """The forms that have a month's name where a date has one. `strptime` is slow to fail on the others."""
+    forms = _UNAMBIGUOUS + _FORMATS[day_first]
+    return [form for form in forms if tuple(part in ("%b", "%B") for part in form.split()) == are_names]
 
 
 def date_part(seconds: np.ndarray, part: str) -> np.ndarray:

@@ -57,7 +57,10 @@ class AsVectors(Reading):
 
     def parse(self, cells: pa.Array, convention: Convention) -> Vectors:
         if not self.encoder or (is_list(cells) and pa.types.is_floating(cells.type.value_type)):
-            return parse_vectors(cells)
+            vectors = parse_vectors(cells)
+            is_too_wide = (vectors.matrix.shape[1] > MAX_WIDTH) & ~vectors.empty()[vectors.codes]
+            refuse(is_too_wide, f"has more than {MAX_WIDTH:,} numbers, the limit. Shorten the vectors.")
+            return vectors
         if self.encoder.content == "image":
             return self._of_images(cells, convention)
         names, codes = distinct_text(cast(cells, pa.string(), "text"))
@@ -130,13 +133,12 @@ def parse_vectors(cells: pa.Array) -> Vectors:
     """Lists of numbers, or their text as JSON and NumPy write it."""
     if not is_list(cells):
         text, codes = distinct_text(cast(cells, pa.string(), "a vector"))
-        text = pc.utf8_trim(pc.replace_substring(text, ",", " "), "[]() \n")
+        text = pc.utf8_trim(pc.replace_substring(text, ",", " "), "[](){} \r\n\t")
         cells = pc.utf8_split_whitespace(pc.if_else(is_missing_word(text), None, text)).take(codes)
     lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
     present = lengths > 0
     width = int(np.bincount(lengths[present], minlength=1).argmax())
     refuse(present & (lengths != width), f"isn't a vector of {width:,} numbers, as the column's others are.")
-    refuse(lengths > MAX_WIDTH, f"has more than {MAX_WIDTH:,} numbers, the limit. Shorten the vectors.")
     rows, matrix = np.flatnonzero(present), np.zeros((present.sum() + 1, width), np.float32)  # the last is for gaps
     try:
         matrix[:-1] = _numbers(cells).reshape(len(rows), width)

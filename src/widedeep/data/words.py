@@ -26,8 +26,9 @@ class AsWords(Reading):
         if is_list(cells):
             cells = pc.binary_join(cast(cells, pa.list_(pa.string()), "text"), " ")
         text, codes = distinct_text(cast(cells, pa.string(), "text"))
-        if not pc.all(pc.string_is_ascii(text)).as_py():
-            text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2019", "'")
+        form = convention.rules.unicode_form(compatible=True)
+        if form and not pc.all(pc.string_is_ascii(text)).as_py():
+            text = pc.replace_substring(pc.utf8_normalize(text, form), "\u2019", "'")
         lists = pc.utf8_split_whitespace(pc.replace_substring_regex(pc.utf8_lower(text), _WORD, r" \1 "))
         encoded = lists.flatten().dictionary_encode()
         names, items = pc.utf8_trim(encoded.dictionary, "'"), encoded.indices.to_numpy()

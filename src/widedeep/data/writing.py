@@ -1,6 +1,7 @@
 """Tables of results to CSV, TSV, Parquet or JSON Lines, a block at a time."""
 
 import json
+import lzma
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -11,22 +12,27 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from widedeep.data.cells import is_list, plain, records
-from widedeep.data.opening import DELIMITED, JSON_LINES, PARQUET, suffix
+from widedeep.data.files import CODECS, format_suffix
+from widedeep.data.opening import DELIMITED, JSON_LINES, PARQUET
 from widedeep.data.publishing import publishing
 from widedeep.errors import InputError
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$"
+_NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?%?"
+_ID = r"([\-@]|\+\pL*\d)[\pL\pN_ .-]*"
+_TELEPHONE = r"\+[\d ()./-]*"
+_HARMLESS = rf"^ *({_NUMBER}|{_ID}|{_TELEPHONE}) *$"
+"""Texts that start as a formula does, but can't call a function, another program or another file."""
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
     """There must be at least one table, and all must have the same columns."""
-    kind = suffix(path)
+    kind, codec = format_suffix(path), CODECS.get(path.suffix.lower())
     if path.is_dir():
         raise InputError(f"Can't write a table to {path}, which is a folder. Name a file.")
     if kind not in DELIMITED | JSON_LINES - {".json"} and path.suffix.lower() not in PARQUET:
         raise InputError(f"Can't write a table to {path}. Name a file that ends in .csv, .tsv, .parquet or .jsonl.")
-    with publishing(path) as draft, pa.output_stream(draft) as file:
+    with publishing(path) as draft, lzma.open(draft, "wb") if codec == "xz" else pa.output_stream(draft, codec) as file:
         if kind in JSON_LINES:
             for table in tables:
                 file.write("".join(json.dumps(row, default=str) + "\n" for row in _json_safe(table)).encode())
@@ -50,7 +56,7 @@ def _spreadsheet_safe(cells: pa.Array) -> pa.Array:
         cells = pa.array([value if value is None else str(value) for value in cells.to_pylist()], pa.string())
     if not pa.types.is_string(cells.type):
         return cells
-    risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
 
 

@@ -71,7 +71,7 @@ Input = Dense | Lookup | Fused
 class Ids(NamedTuple):
     values: np.ndarray  # -1 for nothing
     offsets: np.ndarray | None = None  # for lists
-    scales: np.ndarray | None = None  # for lists: what each item's row is multiplied by, in place of pooling
+    scales: np.ndarray | None = None  # for lists: how many times each item counts, if not once
 
 
 Values = np.ndarray | Ids | Vectors

@@ -10,15 +10,21 @@ import pyarrow.compute as pc
 from widedeep import spec
 from widedeep.data.blocks import AsKeys, AsNumberKeys, Block, Reading
 from widedeep.data.hashing import KeyIndex
-from widedeep.data.keys import EMPTY, Keys, parse_keys
+from widedeep.data.keys import EMPTY, Folding, Keys, parse_keys
 from widedeep.data.rows import Rows
 from widedeep.errors import InputError, listing
-from widedeep.features.base import Ageing, Dense, Feature, Input, Values
+from widedeep.features.base import Ageing, Dense, Feature, Ids, Input, Values
 from widedeep.features.counting import Counted, count_keys
 from widedeep.features.keyed import Keyed
 from widedeep.features.label import Label
 
 LEAST_MATCHED = 0.05
+MOST_WEIGHT = 100
+"""In units of `weight_unit`. A heavier item counts as this much, or one would decide the whole score."""
+
+
+def folding_of(options: spec.Category) -> Folding:
+    return Folding(bool(options.ignore_case), bool(options.flag), bool(options.ignore_zeros))
 
 
 class Category(Keyed[spec.Category]):
@@ -27,7 +33,11 @@ class Category(Keyed[spec.Category]):
         column = self.options.column or self.name
         if self.options.numeric:
             return [AsNumberKeys(column)]
-        return [AsKeys(column, bool(self.owner.options.ignore_case), self.options.separator)]
+        return [AsKeys(column, self.folding, self.options.separator, self.options.weighted)]
+
+    @property
+    def folding(self) -> Folding:
+        return folding_of(self.owner.options)
 
     @property
     def owner(self) -> Category:
@@ -69,6 +79,12 @@ class Category(Keyed[spec.Category]):
             return super().encode(block)
         return [*super().encode(block), np.log1p(np.bincount(self.own_keys(block).owners, minlength=block.rows)) - 1]
 
+    def ids(self, block: Block) -> Ids:
+        ids, weights = super().ids(block), self.own_keys(block).weights
+        if weights is None:
+            return ids
+        return ids._replace(scales=(weights / (self.options.weight_unit or 1)).clip(-MOST_WEIGHT, MOST_WEIGHT))
+
     def own_keys(self, block: Block) -> Keys:
         return block[self.readings[0]]
 
@@ -87,7 +103,7 @@ class Category(Keyed[spec.Category]):
         if not self.options.vocabulary:
             super().fit(rows, label)
             return
-        given = parse_keys(pa.array(map(str, self.options.vocabulary), pa.string()), bool(self.options.ignore_case))
+        given = parse_keys(pa.array(map(str, self.options.vocabulary), pa.string()), self.folding, rows.blocks[0].rules)
         keys = given.flat
         key, times = Counter(keys.tolist()).most_common(1)[0]
         if times > 1:

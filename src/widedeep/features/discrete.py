@@ -60,9 +60,11 @@ class Discrete[OptionsT: features.Discrete](Feature[OptionsT]):
         if self.options.deep == "embedding":
             encoded.append(ids)
         elif self.options.deep == "indicator":
-            encoded.append(ids.values if ids.offsets is None else self._counts(ids.values, ids.offsets))
+            encoded.append(ids.values if ids.offsets is None else self._counts(ids.values, ids.offsets, ids.scales))
         return encoded
 
-    def _counts(self, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        rows, width = len(offsets) - 1, self.size + self.trains_unknown
-        return np.bincount((rows_of(offsets) * width + ids)[ids >= 0], minlength=rows * width).reshape(rows, width)
+    def _counts(self, ids: np.ndarray, offsets: np.ndarray, scales: np.ndarray | None) -> np.ndarray:
+        """[rows, ids]: how often each id is in each row's list."""
+        rows, width, known = len(offsets) - 1, self.size + self.trains_unknown, ids >= 0
+        cells = (rows_of(offsets) * width + ids)[known]
+        return np.bincount(cells, None if scales is None else scales[known], rows * width).reshape(rows, width)

@@ -2,19 +2,24 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
+from widedeep.data import flags
 from widedeep.data.blocks import AsNumbers, Block, Reading
+from widedeep.data.canonical import canonical_text
 from widedeep.data.cells import MISSING_WORDS, refuse
 from widedeep.data.conventions import Convention
-from widedeep.data.keys import Keys, canonical_text, parse_keys
+from widedeep.data.keys import Keys, parse_keys
 from widedeep.data.numbers import parse_numbers
 from widedeep.data.rows import Rows
+from widedeep.data.rules import Rules
 from widedeep.errors import InputError, listing
 from widedeep.spec import Spec, Task
 from widedeep.spec.options import Class
@@ -26,15 +31,19 @@ MOST_FOLLOWED = 16
 """With more classes than this, only the commonest have their rates tallied, and decide where numbers are cut."""
 YES = {"true", "t", "yes", "y", "positive", "pos", "success"}
 NO = {"false", "f", "no", "n", "negative", "neg", "none", "failure"}
+_DIGITS_AND_WORDS = ("0", "1", "false", "true")
 NOT_A_CLASS = set(MISSING_WORDS) - {"none", "nil", "-", "--", "."}
 
 
 def class_text(value: Class) -> str:
-    return canonical_text(pa.array([value]))[0][0].as_py()
+    """A saved model's classes are canonical already, by its own rules. The first edition's change none of them."""
+    return canonical_text(pa.array([value]), Rules(edition=1))[0][0].as_py()
 
 
 def class_key(text: str) -> str:
-    """A label without its case or a final full stop: the census's test file has `>50K.` for `>50K`."""
+    """A label without its case or a final full stop, as in the census's `>50K.`. A decimal goes by its value."""
+    if re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?E-\d\d?)", text):
+        return format(Decimal(text).normalize(), "f")
     return (text.removesuffix(".") or text).casefold()
 
 
@@ -42,10 +51,12 @@ def class_numbers(names: Sequence[str], classes: Sequence[Class]) -> np.ndarray:
     """The position among `classes` of each name, or -1."""
     exact = {class_text(value): number for number, value in enumerate(classes)}
     loose = {class_key(text): number for text, number in exact.items()}
-    for digit, word in ("0", "false"), ("1", "true"):
-        if digit in loose or word in loose:
-            loose = dict.fromkeys((digit, word), loose.get(digit, loose.get(word, -1))) | loose
-    return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int32)
+    # Any two words for yes and no stand for all. Among other classes, only `0` and `1` are also `false` and `true`.
+    words = flags.MEANINGS if flags.are_flags(loose) else {each: flags.MEANINGS[each] for each in _DIGITS_AND_WORDS}
+    by_meaning = {words[key]: number for key, number in loose.items() if key in words}
+    loose = {word: by_meaning[meaning] for word, meaning in words.items() if meaning in by_meaning} | loose
+    composed = (unicodedata.normalize("NFC", name) for name in names)
+    return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in composed], np.int32)
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class AsClasses(Reading):
     classes: tuple[Class, ...] = field(default=(), compare=False)
 
     def parse(self, cells: pa.Array, convention: Convention) -> Keys:
-        keys = parse_keys(cells)
+        keys = parse_keys(cells, rules=convention.rules)
         names = keys.spell(np.arange(len(keys.distinct)))[0].to_pylist()
         listed = set(map(class_text, self.classes))
         refuse(
@@ -267,6 +278,8 @@ def classes_of(spellings: Counter[str]) -> list[Class]:
     commonest = {class_key(name): name for name, _ in reversed(spellings.most_common())}
     if set(commonest) <= {"false", "true"}:
         return [word == "true" for word in sorted(commonest)]
+    if len(commonest) > 2 and flags.are_flags(commonest):  # from files that write them in different ways
+        return [False, True]
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in commonest):
         return sorted(map(int, commonest))
     full_stops = all(name.endswith(".") and len(name) > 1 for name in commonest.values())

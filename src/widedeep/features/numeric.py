@@ -5,7 +5,7 @@ import numpy as np
 from widedeep.data.blocks import AsNumbers, AsTimes, Block, Reading
 from widedeep.data.rows import Rows
 from widedeep.data.source import name_key
-from widedeep.data.times import DAY, date_part
+from widedeep.data.times import DAY, LAST_YEAR, date_part
 from widedeep.data.zones import to_local
 from widedeep.features.base import Feature
 from widedeep.spec.features import OfNumbers
@@ -18,8 +18,10 @@ class Numeric[OptionsT: OfNumbers](Feature[OptionsT]):
     def readings(self) -> list[Reading]:
         column, log = self.options.column or self.name, self.clock.log
         if not self.options.date_part:
-            return [AsNumbers(column)]
-        times = self.clock.reading if name_key(column) == name_key(log.time or "") else AsTimes(column, log.time_zone)
+            return [AsNumbers(column, flag=getattr(self.options, "flag", False))]
+        times: Reading = AsTimes(column, log.time_zone, last_year=self.options.last_year or LAST_YEAR)
+        if name_key(column) == name_key(log.time or ""):
+            times = self.clock.reading
         return [times, self.clock.reading] if self.options.date_part == "age" else [times]
 
     def numbers(self, block: Block) -> np.ndarray:

@@ -99,11 +99,20 @@ class _Columns:
             self.single[place.table][place.column] = (encoded.values + place.rows.start) * known
         else:
             rows = rows_of(encoded.offsets)[known]
-            scales, power = encoded.scales, POOLING_POWER[input.pooling]
-            shares = np.bincount(rows)[rows] ** -power if scales is None else scales[known]
+            shares = _pooled(rows, None if encoded.scales is None else encoded.scales[known], input.pooling)
             slots = np.full(len(rows), place.column, np.int16)
             ids = encoded.values[known] + place.rows.start
             self.items[place.table][place.column] = rows, ids, slots, shares.astype(np.float32)
+
+
+def _pooled(rows: np.ndarray, scales: np.ndarray | None, pooling: str) -> np.ndarray:
+    """What each item of a list is multiplied by, so that the items' sum is their `pooling`, as in TensorFlow."""
+    if scales is None:
+        return np.bincount(rows)[rows] ** -POOLING_POWER[pooling]
+    if pooling == "sum":
+        return scales
+    sizes = np.bincount(rows, np.abs(scales)) if pooling == "mean" else np.sqrt(np.bincount(rows, scales**2))
+    return scales / sizes[rows].clip(1e-12)
 
 
 def _interleaved(items: list[tuple[np.ndarray, ...]], rows: int) -> Lists:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from widedeep import spec
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.hashing import KeyIndex
-from widedeep.data.keys import Keys
+from widedeep.data.keys import Folding, Keys
 from widedeep.data.ragged import take_slices
 from widedeep.data.rows import Rows
 from widedeep.data.timeline import PERIOD_BITS, Timeline, distinct_queries
@@ -31,6 +31,16 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
         return Category.lending_to(self, self.parts[0])
 
     @property
+    def listed_part(self) -> Category:
+        """The feature whose values it lists. That may itself take its ids from another, the `owner`."""
+        assert isinstance(self.parts[0], Category)
+        return self.parts[0]
+
+    @property
+    def folding(self) -> Folding:
+        return self.owner.folding
+
+    @property
     def readings(self) -> list[Reading]:
         return [*(reading for part in self.parts[1:] for reading in part.readings), self.clock.reading]
 
@@ -45,6 +55,7 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
     def fit(self, rows: Rows, label: Label) -> None:
         if any(part.listed for part in self.parts[1:]):
             raise InputError(f"Feature {self.name!r} has a list in `by`. Name features with one value in each row.")
+        Category.lending_to(self, self.parts[0])
         nothing = np.zeros(0, np.uint64)
         self.state = Timeline.arrays(nothing, nothing, np.zeros(0, np.int32)) | {"listed": nothing}
         self.spellings = [pa.array([], pa.string())]
@@ -52,7 +63,7 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
     def remember(self, events: Iterable[Block], label: Label) -> None:
         columns, whose, times = [], [], []
         for block in self.chosen(events, label):
-            who, what = self._whose(block), self.owner.own_keys(block)
+            who, what = self._whose(block), self.listed_part.own_keys(block)
             kept = ~what.empty()[what.codes] & ~who.empty()[who.codes][what.owners]
             columns.append(Keys(what.codes[kept], what.distinct, what.names))
             whose.append(who.flat[what.owners[kept]])
@@ -105,9 +116,9 @@ class Recent(Discrete[spec.Recent], Remembering[spec.Recent]):
         keys = self.own_keys(block)
         return Ids(self.owner.find(keys.distinct)[keys.codes], keys.offsets)
 
-    def _counts(self, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def _counts(self, ids: np.ndarray, offsets: np.ndarray, scales: np.ndarray | None) -> np.ndarray:
         """As an indicator it gives each value's share of the list, which doesn't grow as the list fills."""
-        return super()._counts(ids, offsets) / np.maximum(np.diff(offsets), 1)[:, None]
+        return super()._counts(ids, offsets, scales) / np.maximum(np.diff(offsets), 1)[:, None]
 
     def history(self, block: Block, label: Label) -> dict[str, np.ndarray | pa.Array]:
         return {"values": AsKeys(self.name).cells(self.own_keys(block))}

@@ -133,8 +133,17 @@ class Tally(Remembering[spec.Tally]):
         return np.zeros(block.rows, np.int8) if block.folds is None else block.folds
 
     def inputs(self) -> list[Input]:
-        width = 1 + len(self.state["labels"]) + 2 * len(self.options.actions)
-        return [Dense("tally", (width + 1) * (len(self._windows) + 1) + 1 if self.clock else width)]
+        return [Dense("tally", len(self.meanings))]
+
+    @property
+    def meanings(self) -> list[tuple[str, int | None, int]]:
+        """For each of its values, in `encode`'s order: the measure, the window in days, and which label or action."""
+        spans = [*self._windows, None] if self.clock else [None]
+        actions = len(self.options.actions)
+        widths = {"events": 1, "labels": len(self.state["labels"]), "sums": actions, "rates": actions}
+        widths |= {"active days": 1} if self.clock else {}
+        meanings = [(measure, span, k) for measure, width in widths.items() for span in spans for k in range(width)]
+        return [*meanings, ("idle", None, 0)] if self.clock else meanings
 
     def encode(self, block: Block) -> list[Values]:
         """The constants bring the inputs to about unit size. They are fixed, since a tally keeps growing."""

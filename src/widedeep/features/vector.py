@@ -22,11 +22,12 @@ def _content(options: spec.Vector) -> Content:
 
 
 def pinned(options: spec.Vector) -> spec.Vector:
-    """With its encoder's exact revision."""
+    """With its encoder's exact revision, and the output to take."""
     if not options.encoder:
         return options
     encoder = Pretrained.pinned(_content(options), options.encoder, options.revision)
-    return options.model_copy(update={"encoder": encoder.name, "revision": encoder.revision})
+    output = encoder.embedding_output() if options.output is None else options.output
+    return options.model_copy(update={"encoder": encoder.name, "revision": encoder.revision, "output": output})
 
 
 class Vector(Feature[spec.Vector]):
@@ -35,7 +36,8 @@ class Vector(Feature[spec.Vector]):
         options, column = self.options, self.options.column or self.name
         if not options.encoder:
             return [AsVectors(column)]
-        return [AsVectors.encoded(column, Pretrained(_content(options), options.encoder, options.revision or ""))]
+        encoder = Pretrained(_content(options), options.encoder, options.revision or "", options.output or 0)
+        return [AsVectors.encoded(column, encoder)]
 
     def fit(self, rows: Rows, label: Label) -> None:
         sums = np.zeros((3, 1))

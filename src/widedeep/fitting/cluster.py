@@ -61,6 +61,8 @@ def connected(workers: int, address: str | None) -> Iterator[None]:
                     for each in (short, None)
                 )
                 options |= {"_temp_dir": home, "object_spilling_directory": spill, "include_dashboard": False}
+                # Ray reads the variable that keeps it on loopback as it is imported, which may have been earlier.
+                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
                 # Without this file, Ray asks cloud providers' metadata addresses which cloud it is on.
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
                 with patch.dict(os.environ, HOME=home, TMPDIR=spill, PYTHONUSERBASE=site.getuserbase()):
@@ -163,11 +165,13 @@ class ClusterTeacher(Teacher):
 
     def _launched(self, assignment: Assignment) -> Future[Any]:
         from ray.train import RunConfig, ScalingConfig
-        from ray.train.v2.jax import JaxTrainer
+
+        # Ray's JaxTrainer would give every worker on a machine the first GPU. Under this one each has its own.
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
         def fit() -> None:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                trainer = JaxTrainer(
+                trainer = DataParallelTrainer(
                     work,
                     train_loop_config={"assignment": assignment},
                     scaling_config=scaling,

@@ -2,31 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from widedeep import spec as options
-from widedeep.data.hashing import sorted_distinct
-from widedeep.data.keys import EMPTY
 from widedeep.data.source import name_key
-from widedeep.data.times import DAY, date_part
+from widedeep.data.times import DAY, LAST_YEAR, date_part
 from widedeep.errors import InputError, listing, suggestion
-from widedeep.features.label import NOT_A_CLASS, classes_of
 from widedeep.features.vector import pinned
+from widedeep.fitting.categories import (
+    AS_ID,
+    FEW_VALUES,
+    MIN_COUNT,
+    add_category,
+    min_count_for,
+    with_folding,
+    with_weight_unit,
+)
 from widedeep.fitting.profile import Profile
-from widedeep.spec import Buckets, Category, Image, Match, Number, Search, Spec, Tally, Task, Text, Vector, revise
+from widedeep.fitting.proposal import ALL_PIECES, PIECES, Proposal, given_options
+from widedeep.spec import Buckets, Category, Image, Number, Search, Spec, Tally, Text, Vector
 
-FEW_VALUES = 24
-"""A category with no more values than this is a one-hot. One with more has an embedding and a tally."""
-MIN_COUNT = 5
-SMALL_TABLE = 5_000
-"""Under this many rows, a value that is seen twice earns its id: the rest would be too much of the table."""
 BINS = (8, 48)
-PIECES, ALL_PIECES = 16, 2048
-"""For one number, and for all of a table's together."""
-MOST_NUMBERED_CLASSES = 20
 KINDS: dict[str, Any] = {
     "number": Number,
     "buckets": Buckets,
@@ -35,43 +32,6 @@ KINDS: dict[str, Any] = {
     "vector": Vector,
     "image": Image,
 }
-
-
-@dataclass
-class Proposal:
-    features: dict[str, Any] = field(default_factory=dict)
-    on_trial: dict[str, list[str]] = field(default_factory=dict)
-    """Whole numbers that may be ids: a category for each, and the features to remove with it if it doesn't help."""
-    left_out: dict[str, str] = field(default_factory=dict)
-    """Columns, each with the reason."""
-    pieces: int = PIECES
-    dots: list[tuple[str, str]] = field(default_factory=list)
-
-    def add(self, name: str, feature: options.FeatureOptions, taken: Container[str] = ()) -> str:
-        """Add a feature under this name or, if a feature or a column has it, a near one."""
-        while name in self.features or name in taken:
-            name += "_"
-        self.features[name] = feature
-        return name
-
-
-def infer_task(spec: Spec, profile: Profile) -> Task:
-    if spec.positive is not None:
-        return "binary"
-    if spec.classes:
-        return "binary" if len(spec.classes) == 2 else "multiclass"
-    keys = profile.keys()
-    names = keys.spell(np.arange(len(keys.distinct)))[0].to_pylist() if keys else []
-    classes = classes_of(Counter(name for name in names if name.lower() not in NOT_A_CLASS))
-    if keys and len(classes) <= 2:
-        return "binary"
-    if not profile.is_number:
-        return "multiclass"
-    values = np.unique(profile.numbers())
-    if len(values) <= 2:  # and a slip, which reading will report
-        return "binary"
-    numbered = (values % 1 == 0).all() and len(values) <= min(MOST_NUMBERED_CLASSES, profile.total_rows / 10)
-    return "multiclass" if numbered and np.ptp(values) < 2 * len(values) else "regression"
 
 
 def complete_features(spec: Spec, profiles: dict[str, Profile]) -> dict[str, Any]:
@@ -84,21 +44,25 @@ def complete_features(spec: Spec, profiles: dict[str, Profile]) -> dict[str, Any
     for name in spec.only_remembered:
         features.setdefault(name, Category(wide=False, deep="none"))
     for feature in spec.features.values():
-        exact_case = False if getattr(feature, "hash_buckets", None) else None
+        is_hashed = bool(getattr(feature, "hash_buckets", None))
         for part in feature.parts:
             if part not in features and part not in profiles:
                 raise InputError(f"Column {part!r} is the log's time. To use it, give it a feature with a `date_part`.")
             if part not in features and name_key(part) not in parties:
                 _refuse_quantity(profiles[part])
-            features.setdefault(part, Category(wide=False, deep="none", ignore_case=exact_case))
+            if part not in features:
+                features[part] = with_folding(
+                    Category(wide=False, deep="none"), profiles[part], is_hashed or name_key(part) in parties
+                )
     for name, feature in features.items():
         if isinstance(feature, Vector):
             features[name] = pinned(feature)
         elif isinstance(feature, Category) and (profile := profiles.get(feature.column or name)):
-            if name_key(profile.name) in parties and feature.ignore_case is None:
-                feature = feature.model_copy(update={"ignore_case": False})
             separator = feature.separator or (None if profile.is_text else profile.separator)
-            features[name] = _with_case(feature.model_copy(update={"separator": separator}), profile)
+            feature = with_weight_unit(feature.model_copy(update={"separator": separator}), profile)
+            features[name] = with_folding(feature, profile, is_id=name_key(profile.name) in parties)
+        elif getattr(feature, "date_part", None) and (profile := profiles.get(feature.column or name)):
+            features[name] = feature.model_copy(update={"last_year": feature.last_year or profile.last_year})
     return features
 
 
@@ -119,7 +83,7 @@ def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
     for profile in profiles.values():
         marks[profile.home][profile.decimal] += 1
     for party in parties:
-        fixed = {"kind": "category", "deep": "embedding", "ignore_case": False, "separator": None}
+        fixed = {"kind": "category", "deep": "embedding", "separator": None} | AS_ID
         settings[party] = fixed | settings.get(party, {})
     for profile in profiles.values():
         given = settings.get(profile.name, {})
@@ -130,7 +94,7 @@ def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
         elif kind in ("number", "buckets"):
             reason = _add_date(proposal, profile, given, profiles, has_age=bool(spec.log.time))
         elif kind == "category":
-            reason = _add_category(proposal, profile, given, profiles, spec.log.item)
+            reason = add_category(proposal, profile, given, profiles, spec.log.item)
         else:
             _add_content(proposal, profile, kind, given, profiles, spec.search)
             continue
@@ -197,17 +161,9 @@ def _kind(profile: Profile, given: dict[str, Any], marks: Counter) -> str:
     return "number"
 
 
-def _min_count(profile: Profile) -> int:
-    return 2 if profile.total_rows < SMALL_TABLE and profile.home == "data" else MIN_COUNT
-
-
-def _given(kind: type, defaults: dict[str, Any], given: dict[str, Any], column: str) -> Any:
-    return revise(kind, defaults | given, {}, at=f"columns.{column}.")
-
-
 def number_for(values: np.ndarray, pieces: int, given: dict[str, Any], column: str, /, **fixed: Any) -> Any:
     if given.get("kind") == "buckets" or given.keys() & {"boundaries", "count"}:
-        return _given(Buckets, fixed | {"deep": "indicator"}, given, column)
+        return given_options(Buckets, fixed | {"deep": "indicator"}, given, column)
     distinct, spread = len(np.unique(values)), values.std() if len(values) else 0
     long_tailed = spread > 0 and np.abs(values - values.mean()).max() > 8 * spread and distinct > 2
     defaults = {
@@ -215,7 +171,7 @@ def number_for(values: np.ndarray, pieces: int, given: dict[str, Any], column: s
         "pieces": pieces if distinct > 2 else 0,
         "bins": BINS if distinct > BINS[0] else BINS[:1],
     }
-    return _given(Number, fixed | defaults, given, column)
+    return given_options(Number, fixed | defaults, given, column)
 
 
 def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], taken: Container[str]) -> str | None:
@@ -226,9 +182,14 @@ def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], tak
             return "constant"
         if profile.is_counter(values):
             return "a row id"
-    proposal.features[profile.name] = number_for(values, proposal.pieces, given, profile.name)
+    feature = number_for(values, proposal.pieces, given, profile.name)
+    if feature.date_part:
+        feature = feature.model_copy(update={"last_year": feature.last_year or profile.last_year})
+    elif isinstance(feature, Number) and "flag" not in given and distinct and np.isin(values, (0, 1)).all():
+        feature = feature.model_copy(update={"flag": True})
+    proposal.features[profile.name] = feature
     if not given and whole and FEW_VALUES < distinct < 0.7 * len(values) and profile.keys():
-        as_id = Category(column=profile.name, numeric=True, ignore_case=False, min_count=_min_count(profile))
+        as_id = Category(column=profile.name, numeric=True, min_count=min_count_for(profile), **AS_ID)
         name = proposal.add(f"{profile.name}_as_id", as_id, taken)
         proposal.on_trial[name] = [name, proposal.add(f"{name}_tally", Tally(of=(name,)), taken)]
     return None
@@ -237,7 +198,8 @@ def _add_number(proposal: Proposal, profile: Profile, given: dict[str, Any], tak
 def _add_date(
     proposal: Proposal, profile: Profile, given: dict[str, Any], taken: Container[str], has_age: bool
 ) -> str | None:
-    seconds = profile.times()
+    last_year = given.get("last_year") or profile.last_year
+    seconds, given = profile.times(last_year or LAST_YEAR), given | {"last_year": last_year}
     span = np.ptp(seconds) / DAY if len(seconds) else 0
     # A cycle is worth a feature only if the data go round it; otherwise `instant` says the same.
     cycles = {"instant": 0, "hour": 0, "weekday": 6, "day": 56, "day_of_year": 365}
@@ -253,38 +215,6 @@ def _add_date(
     return None if parts else "constant"
 
 
-def _add_category(
-    proposal: Proposal, profile: Profile, given: dict[str, Any], profiles: dict[str, Profile], item: str | None
-) -> str | None:
-    feature = _given(Category, {"separator": profile.separator, "min_count": _min_count(profile)}, given, profile.name)
-    feature = _with_case(feature, profile)
-    keys = profile.keys(feature.separator, bool(feature.ignore_case))
-    if not given and profile.may_be_images and (keys is None or len(keys.distinct) > FEW_VALUES):
-        return "images, which --image would learn from"
-    if keys is None and not given:
-        return f"of type {profile.cells.type}, which isn't read"
-    flat = keys.flat if keys else np.zeros(0)
-    distinct, present = len(sorted_distinct(flat)), flat[flat != EMPTY]
-    if not given:
-        if distinct <= (feature.separator is None):
-            return "constant"
-        repeats = (len(present) - len(sorted_distinct(present))) * profile.total_rows / len(profile.cells)
-        if len(present) >= 20 and repeats < 0.05 * len(present):
-            return "different in nearly every row"
-    if feature.separator and "length" not in given:
-        feature = feature.model_copy(update={"length": True})
-    if not given and feature.separator and item in profiles and _holds_items(present, distinct, profiles[item]):
-        proposal.features[profile.name] = feature.model_copy(update={"shares": item, "wide": False})
-        proposal.add(f"{profile.name}_match", Match(of=(profile.name, item)), profiles)
-        return None
-    if distinct <= FEW_VALUES and not given.keys() & {"deep", "dimension", "hash_buckets", "pooling"}:
-        feature = feature.model_copy(update={"deep": "indicator"})
-    proposal.features[profile.name] = feature
-    if distinct > FEW_VALUES and feature.deep != "none":
-        proposal.add(f"{profile.name}_tally", Tally(of=(profile.name,)), profiles)
-    return None
-
-
 def _add_content(
     proposal: Proposal, profile: Profile, kind: str, given: dict[str, Any], profiles: dict[str, Profile], search: Search
 ) -> None:
@@ -294,29 +224,14 @@ def _add_content(
         raise InputError(f"Column {name!r} is empty in every row. Fill it, or drop it.")
     if kind != "text":
         defaults = {"encoder": search.image_encoder} if kind == "image" and search.image_encoder else {}
-        proposal.features[name] = pinned(_given(KINDS[kind], defaults, given, name))
+        proposal.features[name] = pinned(given_options(KINDS[kind], defaults, given, name))
         return
-    encoding: dict[str, Any] = {key: given[key] for key in ("encoder", "revision") if key in given}
-    words = _given(Text, {"column": name}, {key: given[key] for key in given.keys() - encoding}, name)
+    encoding: dict[str, Any] = {key: given[key] for key in ("encoder", "revision", "output") if key in given}
+    words = given_options(Text, {"column": name}, {key: given[key] for key in given.keys() - encoding}, name)
     if not given and (np.bincount(profile.codes)[profile.codes] >= MIN_COUNT)[profile.is_filled].mean() > 0.5:
-        _add_category(proposal, profile, given, profiles, None)
+        add_category(proposal, profile, given, profiles, None)
         proposal.add(f"{name}_words", words, profiles)
     else:
         proposal.features[name] = words.model_copy(update={"column": None})
-    if (vector := _given(Vector, {"column": name, "encoder": search.text_encoder}, encoding, name)).encoder:
+    if (vector := given_options(Vector, {"column": name, "encoder": search.text_encoder}, encoding, name)).encoder:
         proposal.add(f"{name}_vector", pinned(vector), profiles)
-
-
-def _holds_items(values: np.ndarray, distinct: int, item: Profile) -> bool:
-    """Small numbers may be both items' ids and tags, so a list must also have about a catalogue's values."""
-    items = sorted_distinct(keys.flat) if (keys := item.keys()) else np.zeros(0)
-    return distinct >= max(FEW_VALUES, len(items) / 4) and np.isin(values, items).mean() >= 0.8
-
-
-def _with_case(feature: Category, profile: Profile) -> Category:
-    if feature.ignore_case is not None:
-        return feature
-    given = {str(value) for value in feature.vocabulary or ()}
-    told_apart = len({value.lower() for value in given}) < len(given)
-    ignore = not feature.hash_buckets and not told_apart and profile.has_words(feature.separator)
-    return feature.model_copy(update={"ignore_case": ignore})

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from widedeep.data.opening import fill_optional
 from widedeep.data.reader import Reader
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
@@ -65,18 +66,21 @@ def receive(parent: Trained, spec: Spec, inputs: Inputs) -> Delivery:
     spec = build_spec(spec, {"search.drop": [column for column in spec.search.drop if name_key(column) in read]})
     spec = _completed(without_dropped(spec), parent, inputs)
     label = replace(label, column=spec.label, weight=spec.weight)
-    encoder, reader = Encoder(spec, label), Reader(spec.data)
+    encoder, reader = Encoder(spec, label), Reader(spec.data, usual=parent.usual)
     hints = [reading.column for each in (encoder, old) for reading in each.log_readings()]
     files = [] if inputs.train is None else reader.files(inputs.train, hints)
 
     theirs = SideTables(spec.tables).own(old.log_readings())
-    can_read = all(reader.gives(file, r.column) or r in label.readings for file in files for r in theirs)
-    loader = Loader(spec, inputs, [encoder, old] if can_read else [encoder], parent.tables)
+    for file in files:
+        fill_optional(file, [reading.column for reading in theirs], parent.usual)
+    can_read = all(
+        file.has(r.column) or reader.gives(file, r.column) or r in label.readings for file in files for r in theirs
+    )
+    loader = Loader(spec, inputs, [encoder, old] if can_read else [encoder], parent.usual, parent.tables)
     for name, needed in loader.tables.needs(encoder.all_readings).items():
         held = loader.tables.tables[name].cells.column_names if name in loader.tables.tables else None
         if name and (held is None or any(reading.stored not in held for reading in needed)):
             raise InputError(f"The model lacks columns of the table {name!r} that are needed now. Give its `data`.")
-    loader.usual = parent.convention
     log = as_logged(loader.log(files, may_be_empty=True), spec, label) if files else Rows((), Scratch())
     if log and encoder.clock:
         encoder.clock.check_span(log.column(encoder.clock.times), parent.logbook.last_time)
@@ -147,7 +151,7 @@ def _completed(spec: Spec, parent: Trained, inputs: Inputs) -> Spec:
         name: each.model_copy(update={"columns": None}) if name in inputs.tables else each
         for name, each in spec.tables.items()
     }
-    return with_features(survey(build_spec(spec, {"tables": open_tables}), inputs), inputs)[0]
+    return with_features(survey(build_spec(spec, {"tables": open_tables}), inputs, parent.usual), inputs)[0]
 
 
 def logbook_after(parent: Trained, encoder: Encoder, delivery: Delivery) -> Logbook:

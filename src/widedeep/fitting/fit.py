@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from widedeep.data.conventions import Usual
 from widedeep.data.rows import Rows
 from widedeep.errors import listing
 from widedeep.features.base import Ageing
@@ -60,7 +61,7 @@ def fit(prepared: Prepared, teacher: Teacher) -> Trained:
         encoder = encoder.with_events({None: prepared.valid})  # not refitted on, but part of the past all the same
     weights, slots = run.state.scoring_weights, named_slots(run.state, encoder)
     encoder.label = calibrated(encoder, weights, prepared.rows)
-    kept = prepared.log.convention, tables, _logbook(encoder, prepared), typical
+    kept = Usual(prepared.log.decimal, spec.data.day_first), tables, _logbook(encoder, prepared), typical
     return tested(Trained(encoder, weights, slots, summary, first["gaps"], fingerprints, *kept), prepared.test)
 
 

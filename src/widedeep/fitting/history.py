@@ -10,9 +10,11 @@ from widedeep.data.tables import SideTables
 from widedeep.data.times import DAY, date_part
 from widedeep.data.zones import to_local
 from widedeep.errors import InputError
+from widedeep.features.category import folding_of
 from widedeep.features.encoder import Encoder, Events
-from widedeep.fitting.columns import Proposal, number_for
+from widedeep.fitting.columns import number_for
 from widedeep.fitting.profile import Profile
+from widedeep.fitting.proposal import Proposal
 from widedeep.fitting.survey import Survey
 from widedeep.spec import Category, Match, Recent, Spec, Tally
 
@@ -76,7 +78,7 @@ def _traits(proposal: Proposal, survey: Survey, item: str) -> list[str]:
     ranked = {}
     for name, feature in proposal.features.items():
         if isinstance(feature, Category) and name in survey.columns and name != item and not feature.shares:
-            keys = survey.columns[name].keys(feature.separator, bool(feature.ignore_case))
+            keys = survey.columns[name].keys(feature.separator, folding_of(feature), feature.weighted)
             values = len(np.unique(keys.flat)) if keys else 0
             if tables.roots(name) <= of_item and 2 <= values <= MOST_TASTE_VALUES and feature.deep != "none":
                 ranked[name] = bool(feature.separator), values

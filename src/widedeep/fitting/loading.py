@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from widedeep.data.blocks import Reading
-from widedeep.data.conventions import Convention
+from widedeep.data.conventions import Usual
 from widedeep.data.opening import DataLike
 from widedeep.data.reader import Reader
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
-from widedeep.data.source import Source, empty_row_warnings
+from widedeep.data.source import Source, reading_warnings
 from widedeep.data.tables import SideTables, Table
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
@@ -25,14 +25,16 @@ LEAST_JOINED = 0.5
 class Loader:
     """It reads all that any of the `encoders` does. A side table with no data in `inputs` is one of those `kept`."""
 
-    def __init__(self, spec: Spec, inputs: Inputs, encoders: Sequence[Encoder], kept: SideTables | None = None) -> None:
+    def __init__(
+        self, spec: Spec, inputs: Inputs, encoders: Sequence[Encoder], usual: Usual, kept: SideTables | None = None
+    ) -> None:
         self._spec, self._inputs, self._encoders, self._scratch = spec, inputs, encoders, Scratch()
-        self.usual, self.warnings = Convention(), list[str]()
+        self.usual, self.warnings = usual, list[str]()
         held = {name: table for name, table in (kept.tables if kept else {}).items() if name in spec.tables}
         self.tables, readings = SideTables(spec.tables, held), [r for each in encoders for r in each.all_readings]
         for name, data in inputs.tables.items():
             with options_in(f"tables.{name}"):
-                self.tables = self.tables.with_table(name, data, spec.tables[name], readings)
+                self.tables = self.tables.with_table(name, data, spec.tables[name], readings, usual)
 
     def log(self, files: Sequence[Source], may_be_empty: bool = False) -> Rows:
         reader, readings = self._reader(self._spec.data), [r for each in self._encoders for r in each.log_readings()]
@@ -63,7 +65,7 @@ class Loader:
     ) -> Rows:
         if not (rows := Rows(reader.blocks(sources, readings), self._scratch)) and not may_be_empty:
             raise no_rows(sources, reader.options)
-        self.warnings += empty_row_warnings(sources)
+        self.warnings += reading_warnings(sources)
         pa.default_memory_pool().release_unused()  # or reading's buffers would stay through all of training
         return rows
 

@@ -3,22 +3,24 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from widedeep.data.reader import Reader
+from widedeep.data.conventions import Usual
 from widedeep.data.rows import Rows
 from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables
 from widedeep.errors import InputError, listing
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label, as_logged
-from widedeep.fitting.columns import Proposal, complete_features, infer_task, propose_features
+from widedeep.fitting.columns import complete_features, propose_features
 from widedeep.fitting.discovery import Findings, discover
 from widedeep.fitting.examples import Sampler
 from widedeep.fitting.history import add_cycles, add_history, history_warnings, windows_for
 from widedeep.fitting.loading import Loader, without_unread_columns
+from widedeep.fitting.proposal import Proposal
 from widedeep.fitting.schedule import held_out_share, with_schedule
 from widedeep.fitting.sizing import check_memory
 from widedeep.fitting.splits import hold_out, split_log
 from widedeep.fitting.survey import Inputs, Survey, survey, with_types
+from widedeep.fitting.task import infer_task
 from widedeep.spec import Cross, Spec, Tally, build_spec
 
 LEAST_ROWS_TO_SEARCH = 30
@@ -50,10 +52,11 @@ def prepare(spec: Spec, inputs: Inputs) -> Prepared:
     seen = survey(spec, inputs)
     spec, proposal = with_features(seen, inputs)
     check_memory(unfitted := Encoder(spec, Label.unfitted(spec)))
-    loader = Loader(spec, inputs, [unfitted])
+    optional = frozenset(name for name, profile in seen.columns.items() if not profile.is_filled.all())
+    loader = Loader(spec, inputs, [unfitted], Usual(optional=optional))
     log = loader.log(seen.files)
     log = log if inputs.withheld is None else log.where(~inputs.withheld)
-    loader.usual = log.convention
+    loader.usual = loader.usual._replace(decimal=log.decimal)
     label = _with_classes(Label.unfitted(spec), spec, log)
     log = as_logged(log, spec, label)
     rows, test, history = split_log(spec, log, label)
@@ -122,7 +125,7 @@ def with_features(seen: Survey, inputs: Inputs) -> tuple[Spec, Proposal]:
         inferred["deep.dots"] = proposal.dots
     spec = build_spec(spec, inferred)
     events = {
-        name: with_types(options, Reader(options).files(inputs.events[name], spec.log.roles), spec.event_columns(name))
+        name: with_types(options, seen.event_files[name], spec.event_columns(name))
         for name, options in spec.events.items()
         if name in inputs.events
     }

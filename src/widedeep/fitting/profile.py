@@ -1,6 +1,8 @@
 """What a column is, told from a sample of its cells and its name. The label plays no part here."""
 
 import re
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,13 +10,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.cells import CellError, distinct_text, is_list, is_missing_word, matches
+from widedeep.data.canonical import without_final_zeros
+from widedeep.data.cells import (
+    CellError,
+    CellTypeError,
+    all_bytes,
+    distinct_text,
+    is_list,
+    is_missing_word,
+    matches,
+    plain,
+    without_words,
+)
+from widedeep.data.flags import MEANINGS, are_flags
 from widedeep.data.images import IMAGE_NAME
-from widedeep.data.keys import BRACKETED, Keys, parse_keys
+from widedeep.data.keys import EXACT, Folding, Keys, parse_keys, parse_lists
+from widedeep.data.lists import BRACKETED, WEIGHTED_ITEM, split_lists, split_weights
 from widedeep.data.numbers import decimal_mark, parse_numbers, plain_numbers, readable_as_numbers
-from widedeep.data.times import parse_times, read_both_ways, unit_of
+from widedeep.data.objects import OBJECT
+from widedeep.data.times import LAST_YEAR, parse_times, read_both_ways, unit_of
 from widedeep.data.vectors import parse_vectors
 from widedeep.data.words import UNSPACED
+from widedeep.fitting.centuries import last_year_of
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|nbr|key|code|zip|zipcode|postcode|sku|uuid|guid|isbn)|(user|item|product|customer|session)id)$"
@@ -23,6 +40,8 @@ ID_NAME = re.compile(
 ENTITY_NAME = re.compile(r"(?i)(^|[\W_])(user|item|customer|account|session|token|hash|handle|url)$")
 COUNTER_NAME = re.compile(r"(?i)^(column_\d+|unnamed: \d+|(.*[\W_])?(index|idx|row|no|nr))$")
 TIME_NAME = re.compile(r"(?i)time|date|(^|[\W_])(ts|dt|at|on|since|created|registered|joined|published|uploaded)$")
+CODE = r"\pL+[-_]?\d\S*|\d+[-_]?\pL\w?"
+"""Such as the diagnosis `V45` and the article `85123A`, which stand among codes that are all digits."""
 TESTED_VALUES = 2000
 LEAST_TEXTS = 30
 
@@ -35,6 +54,10 @@ class Profile:
     home: str = "data"
     """The table of the spec that holds its file's options."""
     stated_decimal: str | None = None
+    file_decimal: str | None = None
+    """The decimal mark that its file's columns show between them."""
+    missing: tuple[str, ...] = ()
+    """As `data.missing`."""
     is_csv: bool = True
     """Whether commas separate its file's cells."""
 
@@ -56,7 +79,7 @@ class Profile:
     @cached_property
     def _text(self) -> tuple[pa.Array, np.ndarray]:
         """Up to `TESTED_VALUES` of the distinct texts that aren't words for missing, and their counts."""
-        text, codes = distinct_text(self.cells.cast(pa.string()))
+        text, codes = distinct_text(without_words(self.cells.cast(pa.string()), self.missing))
         tested = np.arange(0, len(text), len(text) // TESTED_VALUES + 1)
         tested = tested[~is_missing_word(text.take(tested))]
         return text.take(tested), np.bincount(codes)[tested]
@@ -84,10 +107,10 @@ class Profile:
 
     def _mostly(self, fitting: np.ndarray) -> bool:
         """Whether the values that don't fit look like slips, which parsing will report, and not like other codes."""
-        counts = self._text[1]
+        text, counts = self._text
         odd, odd_share = np.count_nonzero(~fitting), counts[~fitting].sum() / (counts.sum() or 1)
         outnumbered = odd_share <= 0.02 or (odd_share < 0.5 and fitting.sum() >= 10 * odd)
-        return bool(fitting.any() and odd <= 5 and outnumbered)
+        return bool(fitting.any() and outnumbered and (odd <= 5 or matches(text.filter(~fitting), CODE).sum() <= 5))
 
     @cached_property
     def is_number(self) -> bool:
@@ -117,7 +140,7 @@ class Profile:
             or matches(text, r"\D*").all()
         ):
             return False
-        if np.isnan(list(read_both_ways(text[:20]).values())).all():
+        if all(np.isnan(seconds).all() for seconds in read_both_ways(text[:20]).values()):
             return False
         return any(self._mostly(~np.isnan(seconds)) for seconds in read_both_ways(text).values())
 
@@ -146,7 +169,7 @@ class Profile:
 
     def numbers(self) -> np.ndarray:
         """The values that are there. A cell that can't be parsed is left for the reader, which knows its line."""
-        cells, mark = self.cells, self.stated_decimal or self.decimal or "."
+        cells, mark = self.cells, self.stated_decimal or self.decimal or self.file_decimal or "."
         if self.is_text and (mark != "." or plain_numbers(cells) is None):
             text, codes = distinct_text(cells)
             values = parse_numbers(pc.if_else(readable_as_numbers(text)[mark], text, None), mark)[codes]
@@ -154,13 +177,20 @@ class Profile:
             values = parse_numbers(cells, None)
         return values[np.abs(values) <= np.finfo(np.float32).max]
 
-    def times(self) -> np.ndarray:
+    @cached_property
+    def last_year(self) -> int | None:
+        """The latest year that two digits should stand for in a column like this. None if it has no dates."""
+        return last_year_of(self.name, self.times) if self.is_date else None
+
+    def times(self, last_year: int = LAST_YEAR) -> np.ndarray:
         if self.is_number:
             seconds = parse_times(pa.array(self.numbers()), None)
         elif not self.is_text:
             seconds = parse_times(self.cells, None)
         else:
-            seconds = min(read_both_ways(self._text[0]).values(), key=lambda seconds: np.isnan(seconds).sum())
+            seconds = min(
+                read_both_ways(self._text[0], last_year=last_year).values(), key=lambda seconds: np.isnan(seconds).sum()
+            )
         return seconds[~np.isnan(seconds)]
 
     @cached_property
@@ -170,8 +200,12 @@ class Profile:
             return "|"
         if not self.is_text or not len(text := self._text[0]):
             return None
-        if matches(text, BRACKETED).all() and matches(text, r".*[,\s'\"].*").any():
-            return "|"
+        if matches(text, BRACKETED).all() and matches(text, r"(?s:.*[,\s'\"].*)").any():
+            return None if matches(text, OBJECT).any() else "|"
+        if matches(text, r".*:\s*[+-]?\d*\.\d.*").any() and not self.is_date:
+            for separator in "|,; ":
+                if _weights_of(split_lists(text, separator)) is not None:
+                    return separator
         for separator in "|,;":
             if pc.match_substring(text, separator).to_numpy(zero_copy_only=False).mean() >= 0.1:
                 # Items come again in other company. The halves of "Smith, John" and of sentences mostly don't.
@@ -181,6 +215,14 @@ class Profile:
                 wordy = pc.mean(pc.count_substring(items, " ")).as_py() >= 0.5
                 if repeating or (not wordy and (separator == "|" or len(lengths) > 2)):
                     return separator
+        return None
+
+    def weights(self, separator: str) -> np.ndarray | None:
+        """The weights of a list's items, if all are written as `name:weight`."""
+        if not (is_list(self.cells) or self.is_text):
+            return None
+        with suppress(CellError):
+            return _weights_of(self.cells if is_list(self.cells) else split_lists(self._text[0], separator))
         return None
 
     @cached_property
@@ -194,7 +236,9 @@ class Profile:
     @cached_property
     def is_vector(self) -> bool:
         """Whether its cells are lists of one length, of numbers that aren't whole."""
-        if not (is_list(self.cells) or (self.is_text and matches(self._text[0][:20], r"\[\s*-?\d(?s:.*)\]").any())):
+        if not (
+            is_list(self.cells) or (self.is_text and matches(self._text[0][:20], r"[\[{]\s*-?\d(?s:.*)[\]}]").any())
+        ):
             return False
         try:
             matrix = parse_vectors(self.cells.drop_null()[:20]).matrix
@@ -208,11 +252,46 @@ class Profile:
             return len(self._text[0]) > 0 and matches(self._text[0], IMAGE_NAME).mean() > 0.9
         return "binary" in str(self.cells.type) and self.keys() is None
 
-    def keys(self, separator: str | None = None, ignore_case: bool = False) -> Keys | None:
+    def keys(self, separator: str | None = None, folding: Folding = EXACT, weighted: bool = False) -> Keys | None:
+        """None if some cell can't be read so. Reading the data will then name it."""
         try:
-            return parse_keys(self.cells, ignore_case, separator)
+            return self._keys(separator, folding, weighted)
         except CellError:
             return None
+
+    def can_be_keys(self, separator: str | None) -> bool:
+        """Whether its type is one that has keys at all."""
+        try:
+            self._keys(separator, EXACT, weighted=False)
+        except CellError as error:
+            return not isinstance(error, CellTypeError)
+        return True
+
+    def _keys(self, separator: str | None, folding: Folding, weighted: bool) -> Keys:
+        if separator is None:
+            return parse_keys(self.cells, folding)
+        return parse_lists(self.cells, separator, folding, weighted=weighted)
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        """The text of each of its distinct values, if they are single ones."""
+        keys = self.keys()
+        names = pc.unique(keys.names) if keys else pa.array([], pa.string())
+        return names.filter(pc.not_equal(names, ""))
+
+    def is_flag(self, words: Container[str] = MEANINGS) -> bool:
+        """Whether it holds only yes and no, in some of these `words`."""
+        names = [name.lower() for name in self._names[: 4 * len(MEANINGS)].to_pylist()]
+        return are_flags(names) and all(name in words for name in names)
+
+    @property
+    def has_optional_zeros(self) -> bool:
+        """Whether it holds fractions, and no final zero tells two values apart as in the versions 1.1 and 1.10."""
+        names = self._names
+        if not (b"." in all_bytes(names) and matches(names, r"-?\d+\.\d+").any()):
+            return False
+        are_numbers = matches(names, r"-?\d+(\.\d+)?") | is_missing_word(names)
+        return bool(are_numbers.all()) and len(pc.unique(without_final_zeros(names))) == len(names)
 
     def has_words(self, separator: str | None) -> bool:
         """Whether its values are words, whose case means nothing, rather than ids, whose case may."""
@@ -228,3 +307,20 @@ class Profile:
         twins = np.bincount(codes := folded.dictionary_encode().indices.to_numpy())[codes] > 1
         # `aBc` beside `AbC` is no slip of the shift key, though one `iOS` beside `IOS` may be.
         return bool(odd_case[twins].sum() <= 2 or odd_case[twins].mean() < 0.2)
+
+
+def _weights_of(lists: pa.Array) -> np.ndarray | None:
+    """The weights, if every item has one, and names come again in other rows but not within one."""
+    items = plain(lists.flatten())
+    if not pa.types.is_string(items.type):
+        return None
+    items, rows = pc.utf8_trim_whitespace(items.fill_null("")), pc.list_parent_indices(lists).to_numpy()
+    is_filled = pc.not_equal(items, "").to_numpy(zero_copy_only=False)
+    items, rows = items.filter(is_filled), rows[is_filled]
+    if not (len(items) and matches(items, WEIGHTED_ITEM).all()):
+        return None
+    names, weights = split_weights(items)
+    codes = names.dictionary_encode().indices.to_numpy()
+    is_each_once = len(np.unique(rows * (codes.max() + 1) + codes)) >= 0.99 * len(codes)
+    has_weights_left = matches(names, r".*:\s*[\d.]+[|,; ].*").any()  # it was split at the wrong mark
+    return weights if is_each_once and codes.max() + 1 < len(codes) and not has_weights_left else None

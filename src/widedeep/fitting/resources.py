@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from widedeep.errors import InputError, needing
+from widedeep.model.folder import CHECKPOINT
 from widedeep.progress import Progress
 
 if TYPE_CHECKING:
@@ -38,7 +39,10 @@ class Resources:
 
     @property
     def checkpoint(self) -> Path | None:
-        return self.out and Path(f"{self.out.absolute()}.checkpoint")
+        """Beside `out`, or inside it if nothing may be written beside it, as is usual for a mounted volume."""
+        if self.out and self.out.is_dir() and not os.access(self.out.absolute().parent, os.W_OK):
+            return self.out / CHECKPOINT
+        return self.out and Path(f"{self.out.absolute()}{CHECKPOINT}")
 
     @contextmanager
     def teacher(self, progress: Progress) -> Iterator[Teacher]:

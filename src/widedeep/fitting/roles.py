@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from widedeep.data.objects import with_fields
 from widedeep.data.source import Source, name_key
 from widedeep.errors import InputError
 from widedeep.fitting.profile import Profile
@@ -46,16 +47,21 @@ def split_context(
                 f"A feature or a side table reads {unnamed[0]!r}, which isn't in log.context, and so is feedback. "
                 "If it is known before the outcome, add it there."
             )
-    feedback |= set(map(name_key, outcome))
+
+    def is_feedback(column: str) -> bool:
+        """A table may have both `x` and `X`, of which only one is the label."""
+        spelt = source.columns[source.find(column)] if source.has(column) else column
+        return name_key(column) in feedback or spelt in outcome
+
     for column in columns if spec.features else [name for name in log.context or () if "*" not in name]:
-        if name_key(column) in feedback:
+        if is_feedback(column):
             part = "the label" if name_key(column) == name_key(spec.label) else "feedback, or part of the label"
             raise InputError(
                 f"A feature reads {column!r}, which is {part}. Remove it; a tally's `actions` may read it."
             )
 
     def is_context(name: str) -> bool:
-        if name_key(name) in feedback:
+        if is_feedback(name):
             return False
         if spec.features or name in keys or name_key(name) in named:
             return True
@@ -65,7 +71,7 @@ def split_context(
 
     context = {name: profile for name, profile in columns.items() if is_context(name)}
     others = {name: profile for name, profile in columns.items() if name not in context}
-    return context, {name: each for name, each in others.items() if log.feedback is None or name_key(name) in feedback}
+    return context, {name: each for name, each in others.items() if log.feedback is None or is_feedback(name)}
 
 
 def item_columns(context: Profiles, user: Profile, item: Profile) -> list[str]:
@@ -100,5 +106,5 @@ def _matching(patterns: Sequence[str], source: Source) -> set[str]:
     matched = set()
     for pattern in patterns:
         found = {key for key in map(name_key, source.columns) if "*" in pattern and fnmatchcase(key, name_key(pattern))}
-        matched |= found or {name_key(source.columns[source.find(pattern)])}
+        matched |= found or set(map(name_key, with_fields(source, source.columns[source.find(pattern)])))
     return matched

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from widedeep.data.opening import DataLike, open_sources
+from widedeep.data.cells import all_bytes
+from widedeep.data.conventions import UNTRAINED, Conventions, Usual
+from widedeep.data.expressions import columns_in, is_expression
+from widedeep.data.frames import held
+from widedeep.data.objects import expand_objects, with_fields
+from widedeep.data.opening import DataLike, fill_optional, open_sources
 from widedeep.data.reader import Reader
 from widedeep.data.sampling import sample_all, sample_head
 from widedeep.data.source import Source, name_key
-from widedeep.data.sql import columns_in, is_expression
 from widedeep.data.tables import own_name
 from widedeep.errors import InputError, listing, suggestion
 from widedeep.fitting.profile import Profile
@@ -32,6 +36,13 @@ class Inputs:
 
     withheld: np.ndarray | None = None
     """Rows of `train` to pass over."""
+
+    def __post_init__(self) -> None:
+        """Each is read more than once, which a stream can't be."""
+        for name in "train", "valid", "test":
+            object.__setattr__(self, name, held(getattr(self, name)))
+        for name in "tables", "events":
+            object.__setattr__(self, name, {key: held(data) for key, data in getattr(self, name).items()})
 
     def or_from(self, spec: Spec, may_lack: bool = False) -> Inputs:
         """What isn't given is taken from the spec. A warm start `may_lack` any of it."""
@@ -66,19 +77,26 @@ class Survey:
     """What features may read: the log's context, and the side tables' columns."""
     feedback: dict[str, Profile]
     events: dict[str, dict[str, Profile]]
+    event_files: dict[str, list[Source]]
 
 
-def survey(spec: Spec, inputs: Inputs) -> Survey:
+def survey(spec: Spec, inputs: Inputs, usual: Usual = UNTRAINED) -> Survey:
     log, labels = spec.log, [spec.label, *([spec.weight] if spec.weight else [])]
     hints = [
         *labels,
         *log.roles,
         *spec.feature_columns(),
         *(key for t in spec.tables.values() for key in t.on or t.key),
+        *(column for column in spec.event_columns() if "." in column),
     ]
-    files = Reader(spec.data).files(inputs.train, hints)
+    files = Reader(spec.data, usual=usual).files(inputs.train, hints)
+    if not spec.features:
+        _expand_log(spec, files)
+    joined_already = {column for table in spec.tables.values() for column in table.columns or ()}
+    for file in files:
+        fill_optional(file, [column for column in spec.feature_columns() if column not in joined_already], usual)
     data = with_types(spec.data, files, [*labels, *log.roles, *spec.event_columns()])
-    sources = Reader(data, log.time_zone).queried(files, [*labels, *log.roles])
+    sources = Reader(data, log.time_zone, usual=usual).queried(files, [*labels, *log.roles])
     first = files[0]
 
     def spelt(column: str) -> str:
@@ -87,7 +105,7 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
     def reads(name: str | None) -> list[str]:
         return [] if not name else [spelt(c) for c in ([name] if first.has(name) else columns_in(name))]
 
-    tables, columns = _survey_tables(spec, inputs, first)
+    tables, columns = _survey_tables(spec, inputs, first, usual)
     joined = {name_key(column) for table in tables.values() for column in table.columns or ()}
     keys = [spelt(key) for table in tables.values() for key in table.on if name_key(key) not in joined]
     roles = {role: spelt(column) for role in ("user", "item") if (column := getattr(log, role))}
@@ -100,10 +118,11 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
                 f"{suggestion(lacking[0], there := [*first.columns, *columns])} They have {listing(there, 40)}."
             )
     else:
-        dropped = [first.columns[first.find(c)] for c in spec.search.drop if first.has(c) or name_key(c) not in joined]
+        dropped = [first.columns[first.find(c)] for c in spec.search.drop if first.has(c) or not _is_joined(c, joined)]
+        dropped = [each for column in dropped for each in with_fields(first, column)]
         taken = {*(spelt(column) for column in labels), *reads(log.time), *dropped}
-        own = [column for column in first.columns if column not in taken]
-        columns = {c: p for c, p in columns.items() if name_key(c) not in set(map(name_key, spec.search.drop))}
+        own = [column for column in first.offered if column not in taken]
+        columns = {c: p for c, p in columns.items() if not any(_is_joined(d, {name_key(c)}) for d in spec.search.drop)}
 
     remembered = [c for c in spec.feature_columns() if c not in own and first.has(c) and c != log.time]
     sampler = sample_head if spec.features and spec.task and not log.item else sample_all
@@ -120,14 +139,17 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
         keyed = _profiles(sources, keys, data, "data") if not set(keys) <= set(profiles) else {}
         settled["log.item_columns"] = item_columns(keyed | context, user, item)
 
-    events = {}
+    events, files_of_events = {}, {}
     for name in inputs.events:
         options = spec.events[name]
         with options_in(f"events.{name}"):
-            event_files = Reader(options).files(inputs.events[name], hints)
+            event_files = Reader(options, usual=usual).files(inputs.events[name], [*hints, *spec.event_columns(name)])
+            if not spec.features:
+                expand_objects(event_files)
+        files_of_events[name] = event_files
         options = with_types(options, event_files, [*log.roles, *spec.event_columns(name)])
-        event_sources = Reader(options, log.time_zone).queried(event_files, [log.time or ""])
-        wanted = [] if spec.features else [c for c in event_files[0].columns if name_key(c) != name_key(log.time or "")]
+        event_sources = Reader(options, log.time_zone, usual=usual).queried(event_files, [log.time or ""])
+        wanted = [] if spec.features else [c for c in event_files[0].offered if name_key(c) != name_key(log.time or "")]
         events[name] = _profiles(event_sources, wanted, options, f"events.{name}") if wanted else {}
         settled["events"] = settled.get("events", spec.events) | {name: options}
     return Survey(
@@ -137,7 +159,31 @@ def survey(spec: Spec, inputs: Inputs) -> Survey:
         context | columns | {c: profiles[c] for c in remembered},
         feedback,
         events,
+        files_of_events,
     )
+
+
+def _expand_log(spec: Spec, files: Sequence[Source]) -> None:
+    """Offer objects' fields as columns, but not of an object that the spec names as a whole, or makes the label of."""
+    first = files[0]
+    read = [
+        column
+        for name in filter(None, (spec.label, spec.weight, *spec.log.roles))
+        for column in ([name] if first.has(name) or not is_expression(name, first.columns) else columns_in(name))
+    ]
+    dropped_whole = [column for column in spec.search.drop if first.has(column)]
+    expand_objects(files, {*map(name_key, (*read, *dropped_whole, *_named_columns(spec)))})
+
+
+def _named_columns(spec: Spec) -> list[str]:
+    """The columns that the spec says what to make of."""
+    search = spec.search
+    return [*spec.columns, *search.categorical, *search.text, *search.image, *spec.feature_columns()]
+
+
+def _is_joined(column: str, joined: Iterable[str]) -> bool:
+    """Whether a column, or a field of it, is among these `name_key`s."""
+    return any(each == name_key(column) or each.startswith(f"{name_key(column)}.") for each in joined)
 
 
 def with_types[Q: Queried](options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:
@@ -152,9 +198,13 @@ def with_types[Q: Queried](options: Q, files: Sequence[Source], names: Iterable[
     return options.model_copy(update={"types": options.types | types})
 
 
-def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, Table], dict[str, Profile]]:
+def _survey_tables(
+    spec: Spec, inputs: Inputs, log: Source, usual: Usual
+) -> tuple[dict[str, Table], dict[str, Profile]]:
     """Each table with its `on` and its columns' joined names, and those columns' profiles."""
-    taken, tables, profiles = set(map(name_key, log.columns)), dict[str, Table](), dict[str, Profile]()
+    # A listed feature that read a table's column before folders gave columns must go on reading that one.
+    shadowed = log.partitions if usual.rules.edition < 2 else set()
+    taken, tables, profiles = set(map(name_key, set(log.columns) - shadowed)), dict[str, Table](), dict[str, Profile]()
     read = {
         name_key(c): c for c in [*spec.feature_columns(), *(k for t in spec.tables.values() for k in t.on or t.key)]
     }
@@ -163,16 +213,19 @@ def _survey_tables(spec: Spec, inputs: Inputs, log: Source) -> tuple[dict[str, T
             tables[name], taken = options, taken | set(map(name_key, options.columns or ()))
             continue
         with options_in(f"tables.{name}"):
-            sources = open_sources(inputs.tables[name], options, [*options.key, *(options.columns or ())])
+            listed = [column.removeprefix(f"{name}.") for column in options.columns or ()]
+            sources = open_sources(inputs.tables[name], options, [*options.key, *listed])
+            if options.columns is None:
+                expand_objects(sources, {name_key(each.removeprefix(f"{name}.")) for each in _named_columns(spec)})
         first, on = sources[0], options.on or options.key
-        keys = {first.find(column) for column in options.key}
+        keys = {first.columns[first.find(column)] for column in options.key}
         if lacking := [column for column in on if name_key(column) not in taken]:
             raise InputError(
                 f"The table {name!r} is joined on {lacking[0]!r}, which isn't in {log.name} or in a table before it."
                 f"{suggestion(lacking[0], log.columns)} Name the column that holds its key in tables.{name}.on."
             )
         if options.columns is None:
-            offered = [column for position, column in enumerate(first.columns) if position not in keys]
+            offered = [column for column in first.offered if column not in keys]
         else:
             offered = [first.columns[first.find(own_name(first, name, column))] for column in options.columns]
         joined = {}
@@ -195,9 +248,17 @@ def _profiles(
     if not sample.rows:
         raise no_rows(sources, format)
     is_csv = sources[0].separator in (",", None)
-    return {
-        name: Profile(name, cells, sample.rows, home, format.decimal, is_csv) for name, cells in sample.columns.items()
+    profiles = {
+        name: Profile(name, cells, sample.rows, home, format.decimal, missing=format.missing, is_csv=is_csv)
+        for name, cells in sample.columns.items()
     }
+    dotted = [each for each in profiles.values() if each.is_text and b"." in all_bytes(each.cells) and each.is_number]
+    undecided = [each for each in dotted if not each.decimal]
+    if undecided and sources[0].separator:
+        conventions = Conventions(format, UNTRAINED, sources[0].separator)
+        conventions.observe([each.cells for each in profiles.values() if each.is_text and each.is_number], {})
+        profiles |= {each.name: replace(each, file_decimal=conventions.decimal) for each in undecided}
+    return profiles
 
 
 @contextmanager
@@ -207,7 +268,9 @@ def options_in(home: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(
-            re.sub(r"\bdata\.(?=encoding|decimal|day_first|names|types)", lambda _: f"{home}.", str(error))
+            re.sub(
+                r"\bdata\.(?=encoding|decimal|day_first|names|types|missing|quotes)", lambda _: f"{home}.", str(error)
+            )
         ) from None
 
 

@@ -153,6 +153,7 @@ def _carried_state(parent: Trained, encoder: Encoder, remapping: Remapping) -> t
         for name in views.keys() - carried
         if name in named and name.partition("/")[2].rpartition("/")[0] in remapping.features
     ]
+    reset += [f"the changed windows of {name}" for name in remapping.retimed]
     return state, reset + [f"the state of {group}.optimizer" for group in changed]
 
 

@@ -64,22 +64,22 @@ def work(config: dict[str, Assignment]) -> None:
 
 
 def _joined(split: bool) -> Together:
-    """On CPUs, Ray leaves each worker's JAX to itself."""
+    """Join the workers' JAX processes. Ray has made visible only this worker's own GPU, if it has one."""
     import ray.train
     from ray.train.collective import broadcast_from_rank_zero
 
     context = ray.train.get_context()
-    if not jax.distributed.is_initialized():
+    if not ray.get_gpu_ids():
         jax.config.update("jax_platforms", "cpu")
-        with socket.create_server((ray.util.get_node_ip_address(), 0)) as free:
-            address = broadcast_from_rank_zero("{}:{}".format(*free.getsockname()))
-        jax.distributed.initialize(
-            address,
-            context.get_world_size(),
-            context.get_world_rank(),
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=address,
-        )
+    with socket.create_server((ray.util.get_node_ip_address(), 0)) as free:
+        address = broadcast_from_rank_zero("{}:{}".format(*free.getsockname()))
+    jax.distributed.initialize(
+        address,
+        context.get_world_size(),
+        context.get_world_rank(),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+    )
     if jax.process_count() != context.get_world_size():
         raise RuntimeError(f"JAX joined {jax.process_count()} of the {context.get_world_size()} workers.")
     return Together(split)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widedeep.data.blocks import Block
+from widedeep.data.frames import held
 from widedeep.data.hashing import group
 from widedeep.data.keys import EMPTY
 from widedeep.data.opening import DataLike
@@ -156,7 +157,7 @@ def compare(first: Scorer, second: Scorer, data: DataLike, format: FormatLike) -
             f"The models' tasks, classes or sampled negatives differ ({' and '.join(shown)}), "
             "so they can't be compared."
         )
-    scored, warnings = [], []
+    data, scored, warnings = held(data), [], []
     for name, scorer in ("first", first), ("second", second):
         reader, readings = scorer.reader(format), scorer.encoder.log_readings(remembered=False)
         if not (rows := Rows(reader.blocks(reader.open(data, readings), readings), Scratch())):

@@ -27,7 +27,8 @@ from widedeep.lifecycle.gate import (
     check_rows,
     check_times,
 )
-from widedeep.lifecycle.registry import Record, Registry
+from widedeep.lifecycle.index import Record
+from widedeep.lifecycle.registry import Registry
 from widedeep.model import store
 from widedeep.model.scoring import Scorer
 from widedeep.model.trained import Trained
@@ -169,7 +170,7 @@ class Refresh:
         return skill, scored[JUDGED]
 
     def _dry_run(self, name: str, trained: Trained, rows: Rows, verdict: Verdict) -> Scorer | None:
-        store.save(trained, self.registry.draft(name))
+        store.save_draft(trained, self.registry.draft(name))
         scorer, problem = dry_run(self.registry.draft(name), rows.blocks[-1])
         verdict.add(
             "dry run", "failed" if problem else "passed", problem or "It loads from disk, and serves its scores."

@@ -1,107 +1,82 @@
 """A folder of versions, one of which is live.
 
-    registry.json     the live version's number, a record of each version, and the latest refusals
+    registry.json     the index: the live version's number, a record of each version, and the latest refusals
+    .registry.json    a second copy of the index, for when the first is damaged
     versions/N/       a model folder, which never changes
     drafts/           candidates that aren't versions yet
-    unlisted/         versions that were found on disk but not in registry.json
+    unlisted/         versions that were found on disk but not in the index
 
 Replacing `registry.json` is the only step that readers can see, and it is atomic. A version is whole
 on disk before it is named there, and is deleted only after it no longer is. Writers hold a lock.
 """
 
-import json
-import logging
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from widedeep.data.publishing import check_writable, publishing, sync_folder
+from widedeep.data.publishing import REGISTRY, check_writable, locked, sync_folder
 from widedeep.errors import InputError, listing
+from widedeep.lifecycle.index import Record, is_untouched, new_index, read_index, remove_index, write_index
 from widedeep.model import store
 
-log = logging.getLogger(__name__)
-
-FORMAT, FORMAT_VERSION = "widedeep-registry", 1
-KEEP, KEPT_REFUSALS = 10, 100
-Record = dict[str, Any]
-EMPTY: Record = {
-    "format": FORMAT,
-    "format_version": FORMAT_VERSION,
-    "live": None,
-    "keep": KEEP,
-    "versions": [],
-    "refusals": [],
-}
+KEPT_REFUSALS = 100
 
 
 def is_registry(path: Path) -> bool:
-    return (path / store.REGISTRY).is_file()
+    return (path / REGISTRY).is_file()
 
 
-def resolve(path: Path) -> tuple[Path, int | str]:
-    """The model folder that a path stands for, and its version: a registry's number, or a model's own digest."""
+def resolve(path: Path) -> tuple[Path, int | None]:
+    """The model folder that a path stands for and, if the path is a registry, the live version's number."""
     if not is_registry(path):
-        return path, store.identity(path)
+        return path, None
     if (live := (registry := Registry(path)).live) is None:
         raise InputError(f"The registry {path} has no version yet. Run `widedeep refresh` on it.")
     return registry.folder(live), live
+
+
+def read_live[T](path: Path, read: Callable[[Path, int | None], T]) -> T:
+    """Call `read` with what `resolve` gives, and again if that version was replaced and deleted meanwhile."""
+    while True:
+        live = resolve(path)
+        try:
+            return read(*live)
+        except InputError:
+            if resolve(path) == live:
+                raise
 
 
 class Registry:
     """As it was when opened. Change it only within `locked`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._index = json.loads((path / store.REGISTRY).read_bytes())
-        except OSError as error:
-            problem = f"can't read {store.REGISTRY} there ({error.strerror})"
-            raise InputError(f"No registry at {path}: {problem}. Pass a folder that `refresh` wrote.") from None
-        except ValueError:
-            self._index = None
-        if not isinstance(self._index, dict) or self._index.get("format") != FORMAT:
-            raise InputError(f"{path / store.REGISTRY} is damaged. Restore it; the models in versions/ still load.")
-        if self._index.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{path} has registry format {self._index.get('format_version')}. Upgrade widedeep.")
+        self.path, self._index = path, read_index(path)
 
     @classmethod
     @contextmanager
     def locked(cls, path: Path, create: bool = False) -> Iterator[Registry]:
-        """Waits for any other writer. The system frees the lock of one that was killed, and its remains are cleared."""
-        is_new = not path.exists()
+        """Waits for any other writer, and clears the remains of one that was killed."""
         if create and not is_registry(path):
-            check_writable(path)
-            is_taken = not is_new and (not path.is_dir() or any(f.name[0] != "." for f in path.iterdir()))
-            if is_taken and not is_registry(path):  # another writer may have made it one meanwhile
+            check_writable(path, is_folder=True)
+            if _holds_something(path) and not is_registry(path):  # another writer may have made it one meanwhile
                 raise InputError(f"{path} exists and isn't a registry. Name a new or an empty folder.")
-            path.mkdir(parents=True, exist_ok=True)
         else:
             cls(path)
-        lock = FileLock(path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            log.info("Waiting for another change to %s to finish.", path)
-            lock.acquire()
-        try:
-            if not is_registry(path):
-                _write(path, EMPTY)
+        with locked(path):
+            if is_new := not is_registry(path):
+                write_index(path, new_index())
             cls(path)._set_aside()
             cls(path)._tidy()
             try:
                 yield cls(path)
             finally:
                 cls(path)._tidy()
-                if is_new and cls(path)._index | {"keep": KEEP} == EMPTY:  # a first refresh that failed leaves nothing
-                    shutil.rmtree(path, ignore_errors=True)
-        finally:
-            lock.release()
+                if is_new and is_untouched(cls(path)._index):  # a first refresh that failed leaves nothing
+                    remove_index(path)
 
     @property
     def live(self) -> int | None:
@@ -149,27 +124,33 @@ class Registry:
         return chosen
 
     def _change(self, **changes: Any) -> None:
-        _write(self.path, self._index | changes)
+        write_index(self.path, self._index | changes)
         self._index |= changes
 
     def _set_aside(self) -> None:
-        """A version newer than the index knows may be a killed writer's, or the index may be a backup. It is kept."""
+        """A version newer than the index knows may be a killed writer's, or the index may be a backup. It is kept.
+
+        So is any other, if the index is from before checksums, and so can't be trusted to have let go of it.
+        """
         newest = max((each["version"] for each in self._index["versions"]), default=0)
-        for folder in self.path.glob("versions/*"):
-            if folder.name.isdigit() and int(folder.name) > newest:
+        for folder in self._unnamed():
+            if int(folder.name) > newest or "checksum" not in self._index:
                 (self.path / "unlisted").mkdir(exist_ok=True)
                 folder.rename(self.path / "unlisted" / f"{folder.name}-{time.time_ns()}")
 
     def _tidy(self) -> None:
-        named = {str(each["version"]) for each in self._index["versions"]}
-        unnamed = [each for each in self.path.glob("versions/*") if each.name.isdigit() and each.name not in named]
-        for remains in [self.path / "drafts", *self.path.glob(".widedeep-*"), *unnamed]:
+        for remains in [self.path / "drafts", *self._unnamed()]:
             shutil.rmtree(remains, ignore_errors=True)
 
+    def _unnamed(self) -> list[Path]:
+        named = {str(each["version"]) for each in self._index["versions"]}
+        return [each for each in self.path.glob("versions/*") if each.name.isdecimal() and each.name not in named]
 
-def _write(path: Path, index: Record) -> None:
-    with publishing(path / store.REGISTRY) as draft:
-        draft.write_text(json.dumps(index, indent=1) + "\n")
+
+def _holds_something(path: Path) -> bool:
+    if not path.is_dir():
+        return path.exists()
+    return any(not each.name.startswith((".", "lost+found")) for each in path.iterdir())
 
 
 def _now() -> str:

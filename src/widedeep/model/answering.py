@@ -11,17 +11,22 @@ import numpy as np
 from widedeep.data.blocks import Block, Reading, Side
 from widedeep.data.conventions import Conventions
 from widedeep.data.encoded import Encoded
+from widedeep.data.expressions import is_expression
 from widedeep.data.keys import Keys
 from widedeep.data.reader import Reader
 from widedeep.data.source import name_key
-from widedeep.data.sql import is_expression
 from widedeep.data.vectors import AsVectors
 from widedeep.errors import InputError, LimitError
 from widedeep.features.stacked import Categories, Numbers, Vocabularies, stack_of
+from widedeep.model.nesting import Nesting
 from widedeep.model.requests import MAX_ROWS, MAX_VALUES, Fields, Place, RequestError, Row, lacking, longest
 from widedeep.model.scoring import Scorer
 from widedeep.network.inference import FixedShapes
 from widedeep.spec import Format
+
+MOST_COPIED, MOST_SPREAD = 1 << 18, 1 << 22
+"""Of a context's characters, times the rows: how many may be copied for one field, and encoded at once for all."""
+LEAST_AT_ONCE = 64
 
 
 class _Plan(NamedTuple):
@@ -42,11 +47,8 @@ class Answerer:
         self._joined = list(dict.fromkeys(reading for feature in self._others for reading in feature.readings))
         self._separate = {*scorer.trained.tables.own(self._joined)}
         self._shapes = FixedShapes(scorer.network, encoder.layout)
-        self._convention = (
-            Conventions(Format(), scorer.trained.convention)
-            .of("")
-            ._replace(day_first=scorer.trained.convention.day_first)
-        )
+        usual, self._format = scorer.trained.usual, Format(missing=encoder.spec.data.missing)
+        self._convention = Conventions(self._format, usual).of("")._replace(day_first=usual.day_first)
         self._plan = lru_cache(64)(self._plan)  # type: ignore[method-assign]
 
         log = encoder.spec.log
@@ -59,6 +61,7 @@ class Answerer:
             self.readings += [scorer.pairing.item] * (bool(self.of_item) and scorer.pairing.item not in self.readings)
         self.is_slow = any(reading.is_slow for reading in self.readings)
         """Whether a request may have to wait for a pretrained encoder."""
+        self._nesting = Nesting(reading.column for reading in self.readings)
         self._optional = {name_key(reading.column) for reading in (self.time, *self.of_item) if reading}
 
     def warm(self) -> Answerer:
@@ -90,21 +93,39 @@ class Answerer:
                     "" if name == "rows" else ", or an item's id" if item else "; bare ids need a model with log.item"
                 )
                 raise RequestError(f"{name}[{odd[0]}] must be an object of fields{bare}.", 422, odd[0])
-        if not self._optional:
-            return self._alike(rows, context or {}, name, explained)
-        # Rows that leave out different things, such as a bare id beside a new item's columns, are read apart.
-        groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        rows, context = [self._timed(row) for row in rows], self._timed(context or {})
-        optional = [key for key in frozenset().union(*rows) if name_key(key) in self._optional]
-        for number, row in enumerate(rows):
-            groups[tuple(key for key in optional if key in row) if optional else ()].append(number)
+        context = context or {}
+        if self._nesting:
+            rows, context = list(map(self._nesting.flat, rows)), self._nesting.flat(context)
+        if self._optional:
+            rows, context = [self._timed(row) for row in rows], self._timed(context)
+        groups = self._groups(rows, context)
+        if len(groups) == 1:
+            return self._alike(rows, context, name, explained)
         logits = np.zeros((len(rows), width))
-        for numbers in groups.values():
+        for numbers in groups:
             try:
                 logits[numbers] = self._alike([rows[number] for number in numbers], context, name, explained)
             except RequestError as error:
                 raise error.renumbered(name, numbers) from None
         return logits
+
+    def _groups(self, rows: Sequence[Row], context: Row) -> list[Sequence[int]]:
+        """The positions of the rows that can be read together.
+
+        Rows that leave out different things can't, such as a bare id and a new item with its columns. Nor can rows
+        that do and don't override a large value of the context, which would otherwise be copied into each.
+        And a long list in the context is spread over the rows as they are encoded, so those go a part at a time.
+        """
+        sizes = {key: _size(value) for key, value in context.items() if isinstance(value, str | list)}
+        large = {key for key, size in sizes.items() if size * len(rows) > MOST_COPIED}
+        fields = frozenset().union(*rows) if large or self._optional else frozenset()
+        groups: dict[tuple[bool, ...], Any] = {(): range(len(rows))}
+        if parting := [key for key in fields if key in large or name_key(key) in self._optional]:
+            groups = defaultdict(list)
+            for number, row in enumerate(rows):
+                groups[tuple(key in row for key in parting)].append(number)
+        most = max(LEAST_AT_ONCE, MOST_SPREAD // (sum(sizes.values()) or 1))
+        return [numbers[start : start + most] for numbers in groups.values() for start in range(0, len(numbers), most)]
 
     def _timed(self, row: Row) -> Row:
         """A time of null is one that is left out."""
@@ -192,7 +213,7 @@ class Answerer:
                 if reading != self.time and (name == "rows" or reading not in self.of_item):
                     raise lacking("rows[0]" if name == "rows" else "The context, like candidates[0],", column, 0)
                 absent.append(reading)
-        context, rows = (Fields(each, self._convention, self._limited) for each in keys)
+        context, rows = (Fields(each, self._format, self._convention, self._limited) for each in keys)
         return _Plan((context, rows), (self._stacks(context), self._stacks(rows)), absent)
 
     def _stacks(self, fields: Fields) -> list[tuple[Reading, np.ndarray, Categories | Numbers]]:
@@ -212,3 +233,8 @@ class Answerer:
         if self._stacked[features[0]] in ("learned", "hashed"):
             return Categories(self.scorer.encoder, features, self._vocabularies)
         return Numbers(self.scorer.encoder, features)
+
+
+def _size(value: str | list[Any]) -> int:
+    """About how many characters a value has."""
+    return len(value) if isinstance(value, str) else sum(len(item) if type(item) is str else 4 for item in value)

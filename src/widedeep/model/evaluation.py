@@ -11,11 +11,11 @@ import pyarrow as pa
 from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.clock import day_name
 from widedeep.data.hashing import group
-from widedeep.data.keys import EMPTY, Keys, parse_keys
+from widedeep.data.keys import EMPTY, EXACT, Keys, parse_keys
 from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
-from widedeep.data.source import empty_row_warnings, name_key
+from widedeep.data.source import name_key, reading_warnings
 from widedeep.data.vectors import AsVectors
 from widedeep.data.words import AsWords
 from widedeep.errors import InputError
@@ -73,7 +73,7 @@ class Evaluation:
         encoder, reader = self.scorer.encoder, self.scorer.reader(format)
         readings = [*encoder.log_readings(remembered=False), *filter(None, [*self._roles, *more])]
         yield from reader.blocks(sources := reader.open(data, readings), readings)
-        warnings += empty_row_warnings(sources)
+        warnings += reading_warnings(sources)
 
     def of_blocks(self, blocks: Iterable[Block]) -> Metrics:
         slices, warnings = Slices(self), list[str]()
@@ -161,12 +161,12 @@ class Slices:
         self._total, self._pieces = 0, defaultdict[str, list[np.ndarray]](list)
 
     def add(self, block: Block) -> None:
-        keys, ignore_case = self._keys(block), getattr(self._reading, "ignore_case", False)
+        keys, folding = self._keys(block), getattr(self._reading, "folding", EXACT)
         order = np.argsort(keys.codes, kind="stable")
         codes, starts = np.unique(keys.codes[order], return_index=True)
         names = keys.spell(codes)[0].to_pylist()
         for name, rows in zip(names, np.split(keys.owners[order], starts[1:]), strict=False):
-            self._pieces[name.lower() if ignore_case else name].append(rows + self._total)
+            self._pieces[name.lower() if folding.ignore_case else name].append(rows + self._total)
         self._total += len(keys)
         if len(self._pieces) > MAX_SLICES:
             raise InputError(

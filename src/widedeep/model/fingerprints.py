@@ -38,7 +38,8 @@ def row_hashes(block: Block, readings: Iterable[Reading], label: Label) -> np.nd
         elif column.offsets is None:
             keys = column.flat
         else:
-            keys = np.diff(np.append(np.uint64(0), column.flat.cumsum())[column.offsets])
+            items = column.flat if column.weights is None else mix(column.flat, column.weights.view(np.uint32))
+            keys = np.diff(np.append(np.uint64(0), items.cumsum())[column.offsets])
         hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) + keys
     return mix(0, hashes)
 

@@ -12,13 +12,16 @@ import pyarrow as pa
 from widedeep import pages
 from widedeep.data.blocks import Reading
 from widedeep.data.cells import records
-from widedeep.data.opening import DataLike, PathLike, paths_in
+from widedeep.data.files import find_files, is_paths
+from widedeep.data.frames import held
+from widedeep.data.opening import DataLike, PathLike
+from widedeep.data.publishing import locked
 from widedeep.data.writing import write_tables
 from widedeep.errors import InputError, listing, warn
 from widedeep.features.keyed import Keyed
 from widedeep.features.match import Match
 from widedeep.features.remembering import Remembering
-from widedeep.model import store
+from widedeep.model import folder, store
 from widedeep.model.contributions import Importance
 from widedeep.model.evaluation import Evaluation
 from widedeep.model.exporting import exported
@@ -41,6 +44,17 @@ class Model:
 
     def __init__(self, trained: Trained) -> None:
         self.scorer = Scorer(trained)
+        self._identities: dict[Path, str] = {}
+        """For each folder that it was loaded from or saved to, the identity of the model that was there then."""
+        self._is_updated = False
+
+    @classmethod
+    def load(cls, path: Path, for_scoring: bool = False) -> Model:
+        """Open a model folder. `widedeep.load` also takes a registry."""
+        with folder.opened(path) as snapshot:
+            model = cls(store.from_snapshot(snapshot, for_scoring))
+        model._identities[path.resolve()] = snapshot.identity
+        return model
 
     @property
     def spec(self) -> Spec:
@@ -57,15 +71,26 @@ class Model:
         return self.scorer.label.classes
 
     def save(self, path: PathLike) -> None:
-        """Write the model folder. It replaces a model or an empty folder, and nothing else."""
-        store.save(self.scorer.trained, Path(path))
+        """Write the model folder. It replaces a model or an empty folder, and nothing else.
+
+        After `update`, it won't replace what another program has saved there since this model was loaded.
+        """
+        folder.check_destination(path := Path(path))
+        with locked(path):
+            expected = self._identities.get(path.resolve()) if self._is_updated else None
+            if expected and folder.is_part_of_model(path / folder.MANIFEST) and folder.identity(path) != expected:
+                raise InputError(
+                    f"{path} has changed since this model was loaded, and saving would lose that change. "
+                    "Use widedeep.update(path, ...), which loads, updates and saves in one step."
+                )
+            self._identities[path.resolve()] = store.save(self.scorer.trained, path)
 
     def predict(self, data: DataLike, keep: Sequence[str] = (), *, format: FormatLike = None) -> Any:
         """`prediction` and `score` for each row, in order, after the `keep` columns.
 
         A pandas or Polars frame gives one of its kind, and any other data an Arrow table.
         """
-        return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [])))
+        return self._frame_of_predictions(data, keep, format, explained=False)
 
     def predict_to(
         self, data: DataLike, out: PathLike, keep: Sequence[str] = (), *, format: FormatLike = None
@@ -106,6 +131,7 @@ class Model:
         """
         if (user is None) == (users is None):
             raise InputError("Say whom to recommend for: one --user ID, or --users DATA.")
+        users = users if is_ids(users) else held(users)
         recommender = Recommender(self.scorer, _checked(k), context or {}, items, include_seen, format)
         warnings: list[str] = []
         tables = recommender.tables(users if user is None else user if is_ids(user) else [user], warnings)
@@ -134,7 +160,7 @@ class Model:
         given: dict[str | None, DataLike] = {} if events is None else {None: events}
         given.update((other_events or {}).items())
         trained, report = updated(self.scorer.trained, given, tables or {}, format)
-        self.scorer = Scorer(trained)
+        self.scorer, self._is_updated = Scorer(trained), True
         warn(report["warnings"])
         return report
 
@@ -142,11 +168,11 @@ class Model:
         """Write the copy for serving, which scores the same. Returns what was left out, and its `bytes`."""
         trained, report = exported(self.scorer.trained)
         store.save(trained, Path(path))
-        return report | {"bytes": sum(file.stat().st_size for file in Path(path).iterdir())}
+        return report | {"bytes": sum(file.stat().st_size for file in Path(path).glob("[!.]*.*"))}
 
     def history(self, data: DataLike, *, format: FormatLike = None) -> Any:
         """What each row sees of the past, in columns named `FEATURE/VALUE`: the values that `predict` starts from."""
-        scorer, tables = self.scorer, []
+        scorer, data, tables = self.scorer, held(data), []
         for block in scorer.read(data, (), format, warnings := list[str]()):
             columns = {
                 f"{name}/{part}": values
@@ -196,7 +222,7 @@ class Model:
 
     def contributions(self, data: DataLike, keep: Sequence[str] = (), *, format: FormatLike = None) -> Any:
         """`predict`'s table, then each row's `baseline`, `wide`, `deep` and a `contribution_COLUMN` for each column."""
-        return as_frame_like(data, pa.concat_tables(self._predictions(data, keep, format, [], explained=True)))
+        return self._frame_of_predictions(data, keep, format, explained=True)
 
     def wide_weights(self, feature: str) -> pa.Table:
         """A category's or an exact cross's values, each with its `rows` in training and its wide `weight`."""
@@ -212,10 +238,14 @@ class Model:
         titles = [f"weight_{value}" for value in self.classes] if weight.shape[1] > 1 else ["weight"]
         return pa.table([*found.spellings, found.state["counts"], *weight.T], [*found.leaves, "rows", *titles])
 
+    def _frame_of_predictions(self, data: DataLike, keep: Sequence[str], format: FormatLike, explained: bool) -> Any:
+        table = pa.concat_tables(self._predictions(data := held(data), keep, format, [], explained))
+        return as_frame_like(data, table, kept=_distinct(keep))
+
     def _predictions(
         self, data: DataLike, keep: Sequence[str], format: FormatLike, warnings: list[str], explained: bool = False
     ) -> Iterator[pa.Table]:
-        kept = [Reading(column) for column in dict.fromkeys([keep] if isinstance(keep, str) else keep)]
+        kept = [Reading(column) for column in _distinct(keep)]
         scorer, watch, schema = self.scorer, Watch(self.scorer), None
         if joined := [reading.column for reading in kept if scorer.trained.tables.home(reading.column)]:
             raise InputError(f"Can't keep {joined[0]!r}: it is a side table's column. Keep the table's key instead.")
@@ -249,10 +279,10 @@ class Model:
 def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:
     """Returns the number of rows."""
     out, sizes = Path(out), []
-    files = (path for data in inputs for path in paths_in(data) or ())
-    if out.exists() and any(map(out.samefile, files)):
+    files = (file.local for data in inputs if is_paths(data) for file in find_files(data))
+    if out.exists() and any(file and file.exists() and out.samefile(file) for file in files):
         raise InputError(f"{out} is among the input files, and would be lost. Choose another --out.")
-    if out.exists() and store.is_part_of_model(out):
+    if folder.is_part_of_model(out):
         raise InputError(f"{out} is part of a model, and would be lost. Choose another --out.")
 
     def counted() -> Iterator[pa.Table]:
@@ -262,6 +292,10 @@ def _write(tables: Iterator[pa.Table], out: PathLike, *inputs: DataLike) -> int:
 
     write_tables(counted(), out)
     return sum(sizes)
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
 
 
 def _checked(k: int) -> int:

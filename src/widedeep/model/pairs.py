@@ -8,9 +8,11 @@ import pyarrow as pa
 from widedeep.data.blocks import AsKeys, Block, Reading, Side, read_blocks
 from widedeep.data.cells import plain
 from widedeep.data.clock import AsEventTimes
+from widedeep.data.conventions import Usual
+from widedeep.data.frames import Frame
+from widedeep.data.rules import ALREADY_READ
 from widedeep.data.source import name_key
 from widedeep.data.tables import SideTables, Table
-from widedeep.data.typed import Frame
 from widedeep.spec import Format, Spec
 
 
@@ -38,7 +40,7 @@ class Pairing:
     def items(self, ids: pa.Array, logged: Table) -> Block:
         """`logged` has the columns that the log gave each item."""
         by_id = [reading for reading in self.of_item if name_key(reading.column) == name_key(self.item.column)]
-        (block,) = read_blocks([Frame({self.item.column: ids})], by_id, Format(), rows=len(ids))
+        (block,) = read_blocks([Frame({self.item.column: ids})], by_id, Format(), Usual(rules=ALREADY_READ), len(ids))
         return self.joined(logged.joined(block, [reading for reading in self.of_item if reading not in by_id]))
 
     def contexts(self, block: Block) -> Block:

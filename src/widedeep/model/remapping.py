@@ -7,6 +7,7 @@ import numpy as np
 from widedeep.features.discrete import Discrete
 from widedeep.features.encoder import Encoder
 from widedeep.features.keyed import Keyed
+from widedeep.features.tally import Tally
 from widedeep.network.architecture import Weights
 
 
@@ -20,6 +21,13 @@ class Remapping:
             if name in features and isinstance(was := old.features[name], Keyed) and "keys" in was.state
         }
         """For each vocabulary, the old id of each new one, or -1."""
+        self.retimed = {
+            name: np.array([was.meanings.index(each) if each in was.meanings else -1 for each in feature.meanings])
+            for name, feature in new.features.items()
+            if name in features and isinstance(feature, Tally) and isinstance(was := old.features[name], Tally)
+            if feature.meanings != was.meanings
+        }
+        """For each tally whose windows have changed, the old position of each of its values, or -1."""
         self._owners = {name: each.owner.name for name, each in new.features.items() if isinstance(each, Discrete)}
 
     def carry(self, old: Weights, new: Weights, as_unknown: bool = True) -> set[str]:
@@ -47,6 +55,9 @@ class Remapping:
                 if len(view) > len(ids):
                     ids = np.concatenate([np.where(ids < 0, unknown if as_unknown else -1, ids), [unknown]])
                 view[ids >= 0] = source[ids[ids >= 0]]
+            elif half == "first_layer" and (positions := self.retimed.get(feature)) is not None:
+                view[positions >= 0] = source[positions[positions >= 0]]
+                view[positions < 0] *= not as_unknown  # a new window starts with no say
             elif source.shape == view.shape:
                 view[:] = source
             else:

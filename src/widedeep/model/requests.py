@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from widedeep.data.blocks import NUMERIC, AsKeys, AsNumberKeys, AsNumbers, Block, Reading
-from widedeep.data.cells import CellError
+from widedeep.data.blocks import NUMERIC, AsKeys, AsNumberKeys, AsNumbers, Block, Reading, cells_for
+from widedeep.data.cells import CellError, mixed
 from widedeep.data.conventions import Convention
 from widedeep.data.keys import Keys, plain_keys
-from widedeep.data.numbers import decimal_mark
+from widedeep.data.lists import split_lists
+from widedeep.data.numbers import decimal_mark, written
 from widedeep.data.vectors import AsVectors
 from widedeep.data.words import AsWords
 from widedeep.errors import listing
+from widedeep.spec import Format
 
 MAX_ROWS, MAX_LIST_LENGTH, MAX_VALUES = 10_000, 1_000, 2_000_000
 MAX_WORDS = 10_000
@@ -49,8 +51,8 @@ class RequestError(Exception):
 class Fields:
     """Parses these readings, each given with the key that it has in the objects."""
 
-    def __init__(self, keys: Mapping[Reading, str], convention: Convention, limited: bool) -> None:
-        self.keys, self._convention, self._limited = keys, convention, limited
+    def __init__(self, keys: Mapping[Reading, str], format: Format, convention: Convention, limited: bool) -> None:
+        self.keys, self._format, self._convention, self._limited = keys, format, convention, limited
         self.kinds: dict[Reading, list[Reading]] = defaultdict(list)
         """Readings that can be parsed together, under one that stands for them all."""
         for reading in keys:
@@ -104,8 +106,8 @@ class Fields:
     def _parse(self, cells: list[Any], kind: Reading) -> Any:
         if (keys := _keys_at_once(cells, kind)) is not None:
             return Keys(np.arange(len(keys)), keys)
-        array, convention = self._array(cells, kind), self._convention
-        if isinstance(kind, NUMERIC) and (mark := decimal_mark([array])):  # as a file's cells show it
+        array, convention = cells_for(kind, self._array(cells, kind), self._format), self._convention
+        if isinstance(kind, NUMERIC) and (mark := decimal_mark([written(array)])):  # as a file's cells show it
             convention = convention._replace(decimal=mark)
         return kind.parse(array, convention)
 
@@ -118,20 +120,27 @@ class Fields:
             return _vectors(cells)
         is_id, separator = type(kind) is AsKeys, getattr(kind, "separator", None)
         if not separator or list not in map(type, cells):
-            return pa.array(
-                [cell if type(cell) is str else _text(cell, row, is_id) for row, cell in enumerate(cells)], pa.string()
+            texts = [cell if type(cell) is str else _text(cell, row, is_id) for row, cell in enumerate(cells)]
+            array = pa.array(texts, pa.string())
+            return (
+                mixed(array, pa.array([type(cell) is float for cell in cells])) if isinstance(kind, NUMERIC) else array
             )
-        lists = []
-        for row, cell in enumerate(cells):
-            items = cell if type(cell) is list else (_text(cell, row, is_id) or "").split(separator)
-            lists.append([_text(item, row, is_id) for item in items])
+        lists = [
+            [_text(item, row, is_id) for item in cell] if type(cell) is list else None for row, cell in enumerate(cells)
+        ]
+        if any(cell is not None and type(cell) is not list for cell in cells):  # some are written as text
+            texts = [None if type(cell) is list else _text(cell, row, is_id) for row, cell in enumerate(cells)]
+            split = split_lists(pa.array(texts, pa.string()), separator, self._convention.rules).to_pylist()
+            lists = [
+                written_items if items is None else items for items, written_items in zip(lists, split, strict=True)
+            ]
         return pa.array(lists, pa.list_(pa.string()))
 
 
 def _keys_at_once(cells: list[Any], kind: Reading) -> np.ndarray | None:
     if isinstance(kind, AsNumberKeys) and not all(type(cell) is int and abs(cell) <= 2**53 for cell in cells):
         return None
-    return plain_keys(cells, kind.ignore_case) if isinstance(kind, AsKeys) and not kind.separator else None
+    return plain_keys(cells, kind.folding) if isinstance(kind, AsKeys) and not kind.separator else None
 
 
 def _vectors(cells: list[Any]) -> pa.Array:

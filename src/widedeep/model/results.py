@@ -1,11 +1,13 @@
 """From logits to what users get: a table of predictions, or metrics."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from widedeep.data.frames import is_a
 from widedeep.errors import InputError
 from widedeep.features.label import Label
 from widedeep.training.metrics import Metrics, compute_metrics, log_softmax, sigmoid
@@ -51,10 +53,19 @@ def prediction_table(
         raise InputError(f"A kept column's type differs between the files ({error}). Score them one by one.") from None
 
 
-def as_frame_like(data: Any, table: pa.Table, indexed: bool = True) -> Any:
-    """The table as a pandas frame, with the same index if `indexed`, or as a Polars frame, if `data` is one."""
-    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return table.to_pandas().set_axis(data.index) if indexed else table.to_pandas()
-    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
-        return polars.from_arrow(table)
+def as_frame_like(data: Any, table: pa.Table, indexed: bool = True, kept: Sequence[str] = ()) -> Any:
+    """The table as a pandas or a Polars frame, if `data` is one.
+
+    If it is `indexed`, its rows are the frame's. It then has that index, and the `kept` columns are the frame's own.
+    """
+    is_frame = is_a(data, "pandas", "DataFrame") or is_a(data, "polars", "DataFrame")
+    own = {column: position for position, column in enumerate(kept) if is_frame and column in data.columns}
+    if is_a(data, "pandas", "DataFrame"):
+        frame = table.to_pandas(integer_object_nulls=True)  # as floats, large ids would merge
+        frame = frame.set_axis(data.index) if indexed else frame
+        for column, position in own.items():
+            frame.isetitem(position, data[column].array.copy())
+        return frame
+    if is_a(data, "polars", "DataFrame"):
+        return sys.modules["polars"].from_arrow(table).with_columns(data[column] for column in own)
     return table

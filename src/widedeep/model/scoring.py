@@ -11,7 +11,7 @@ from widedeep.data.clock import day_name
 from widedeep.data.encoded import Encoded
 from widedeep.data.opening import DataLike
 from widedeep.data.reader import Reader
-from widedeep.data.source import empty_row_warnings
+from widedeep.data.source import reading_warnings
 from widedeep.data.threads import ahead
 from widedeep.data.timeline import Timeline
 from widedeep.errors import InputError
@@ -42,10 +42,9 @@ class Scorer:
             )
         spec = self.encoder.spec
         options = spec.events[events] if events else spec.data
-        # The format's other options described the training files. Applied to these, they could misread them silently.
-        kept = options.model_dump(exclude={*Format.model_fields} - {"names"} | (set() if filtered else {"where"}))
+        kept = options.model_dump(exclude=Format.model_fields.keys() - Format.KEPT | (set() if filtered else {"where"}))
         options = revise(type(options), kept, given or {}, at="data.")
-        return Reader(options, spec.log.time_zone, self.trained.tables, self.trained.convention)
+        return Reader(options, spec.log.time_zone, self.trained.tables, self.trained.usual)
 
     def read(self, data: DataLike, more: Sequence[Reading], format: FormatLike, warnings: list[str]) -> Iterator[Block]:
         """Every row, for scoring. Rows that have no time come just after the history."""
@@ -61,7 +60,7 @@ class Scorer:
                 f"The rows have no column {clock.reading.column!r}, so they were scored as new ones, with all history. "
                 "Give past rows their times, or they will see their own outcomes."
             )
-        warnings += empty_row_warnings(sources)
+        warnings += reading_warnings(sources)
 
     def encoded(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, Encoded]]:
         """Each block is read and encoded while the network scores the last. With many classes, blocks are cut."""

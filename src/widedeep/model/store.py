@@ -1,4 +1,4 @@
-"""The model folder. It holds data only, with no pickle and no path, so it can be moved and shared.
+"""From a trained model to its files, and back. They hold data only, with no pickle and no path.
 
 model.json             format version, spec, label, training summary, and the other files' checksums
 weights.safetensors    the network, and its mean inputs, by feature name
@@ -10,36 +10,33 @@ table-N.parquet        the side tables, in the spec's order
 latest-ROLE.parquet    each user's and each item's latest row of the log
 """
 
-import hashlib
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from widedeep.data.conventions import Convention
-from widedeep.data.publishing import check_writable, publishing
+from widedeep.data.conventions import Usual
+from widedeep.data.rules import Rules
 from widedeep.data.tables import SideTables, Table
 from widedeep.data.threads import in_parallel
-from widedeep.errors import InputError, listing
+from widedeep.errors import InputError
 from widedeep.features.encoder import Encoder
 from widedeep.features.label import Label
+from widedeep.model import folder
 from widedeep.model.digests import Digests
 from widedeep.model.logbook import Logbook
+from widedeep.model.migrations import FORMAT_VERSION, migrated
 from widedeep.model.trained import Summary, Trained
 from widedeep.network.architecture import Network
 from widedeep.network.naming import by_name, packed
 from widedeep.spec import Spec, revise
 from widedeep.version import __version__
 
-FORMAT, FORMAT_VERSION = "widedeep-model", 1
-MANIFEST, REGISTRY = "model.json", "registry.json"
 TRACKED, DIGESTS, TYPICAL = "tracked/", "digests/", "typical/"
 WEIGHTS, FEATURES, VALUES, OPTIMIZER, LOGBOOK = (
     "weights.safetensors", "features.safetensors", "values.parquet", "optimizer.safetensors", "logbook.safetensors"
@@ -47,42 +44,24 @@ WEIGHTS, FEATURES, VALUES, OPTIMIZER, LOGBOOK = (
 VALUES_SCHEMA = pa.schema({"feature": pa.string(), "part": pa.int32(), "values": pa.large_list(pa.string())})
 
 
-def check_destination(path: Path) -> None:
-    """Refuse a path unless it is free, an empty folder, or a model with nothing else in its folder."""
-    check_writable(path)
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise InputError(f"Can't save to {path}: it holds the working directory. Name a folder inside, such as model.")
-    if path.resolve().parent.name == "versions" and (path.resolve().parents[1] / REGISTRY).exists():
-        raise InputError(
-            f"{path} is among a registry's versions, which never change. Name the registry, or another --out."
-        )
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    try:
-        own = {MANIFEST, ".DS_Store", *_manifest(path)["files"]}
-    except InputError:
-        raise InputError(f"{path} exists and isn't a model, so it won't be replaced. Choose another --out.") from None
-    if others := sorted(file.name for file in path.iterdir() if file.name not in own):
-        raise InputError(
-            f"{path} holds {listing(others)} besides a model, so it won't be replaced. "
-            "Move them out, or choose another --out."
-        )
-
-
-def is_part_of_model(file: Path) -> bool:
-    with suppress(InputError):
-        return file.name in _manifest(file.parent)["files"]
-    return False
-
-
 def check_whole(trained: Trained) -> None:
     if not trained.is_whole:
         raise InputError("This model was loaded for scoring only. Load it again without `for_scoring`.")
 
 
-def save(trained: Trained, path: Path) -> None:
-    check_destination(path)
+def save(trained: Trained, path: Path) -> str:
+    """Write the model to a folder, in place of any model there. Returns its identity."""
     check_whole(trained)
+    return folder.replace(path, partial(_write_files, trained))
+
+
+def save_draft(trained: Trained, path: Path) -> None:
+    """Write the model to a new folder that is the caller's alone, such as a registry's draft."""
+    check_whole(trained)
+    folder.write(path, partial(_write_files, trained))
+
+
+def _write_files(trained: Trained, draft: Path) -> folder.Manifest:
     encoder, features = trained.encoder, trained.encoder.features
     learned = {f"{name}/{key}": array for name, feature in features.items() for key, array in feature.state.items()}
     arrays = {
@@ -95,84 +74,85 @@ def save(trained: Trained, path: Path) -> None:
     }
     tables = {f"table-{k}.parquet": trained.tables.tables[name] for k, name in enumerate(encoder.spec.tables)}
     tables |= {f"latest-{role}.parquet": table for role, table in trained.logbook.latest.items()}
-    with publishing(path) as draft:
-        draft.mkdir()
-        in_parallel(lambda file: _write_arrays(arrays[file], draft / file), arrays)
-        pq.write_table(_values_table(encoder), draft / VALUES, use_dictionary=False, write_statistics=False)
-        for file, table in tables.items():
-            pq.write_table(table.cells, draft / file)
-        manifest = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "written_by": f"widedeep {__version__}",
-            "spec": encoder.spec.model_dump(mode="json", exclude_none=True),
-            "label": asdict(encoder.label),
-            "summary": asdict(trained.summary),
-            "gaps": trained.gaps,
-            "convention": {"decimal": trained.convention.decimal, "day_first": trained.convention.day_first},
-            "last_time": trained.logbook.last_time,
-            "files": _checksums(draft, sorted(file.name for file in draft.iterdir())),
-        }
-        (draft / MANIFEST).write_text(json.dumps(manifest | {"checksum": _digest(manifest)}, indent=1) + "\n")
+    in_parallel(lambda file: _write_arrays(arrays[file], draft / file), arrays)
+    pq.write_table(_values_table(encoder), draft / VALUES, use_dictionary=False, write_statistics=False)
+    for file, table in tables.items():
+        pq.write_table(table.cells, draft / file)
+    usual = trained.conventions
+    return {
+        "format": folder.FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": f"widedeep {__version__}",
+        "spec": encoder.spec.model_dump(mode="json", exclude_none=True),
+        "label": asdict(encoder.label),
+        "summary": asdict(trained.summary),
+        "gaps": trained.gaps,
+        "convention": {"decimal": usual.decimal, "day_first": usual.day_first, "rules": usual.rules._asdict()},
+        "last_time": trained.logbook.last_time,
+    }
 
 
-def verify(path: Path, skipped: Sequence[str] = ()) -> dict[str, Any]:
-    """The manifest, once it and the files have been held against their checksums."""
-    manifest = _manifest(path)
-    if manifest.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has model format {manifest.get('format_version')}, and this release reads format "
-            f"{FORMAT_VERSION}. Upgrade widedeep."
-        )
-    if manifest.pop("checksum", None) != _digest(manifest):
-        raise _damaged(path, MANIFEST)
-    for file, checksum in _checksums(path, [file for file in manifest["files"] if file not in skipped]).items():
-        if checksum != manifest["files"][file]:
-            raise _damaged(path, file)
-    return manifest
+def verify(path: Path) -> None:
+    """Refuse a model that is damaged, or from a later release."""
+    with folder.opened(path) as snapshot:
+        migrated(snapshot)
+        for name in snapshot.manifest["files"]:
+            snapshot.read(name)
 
 
 def load(path: Path, for_scoring: bool = False) -> Trained:
     """`for_scoring` leaves out the optimizers' state and the values' text."""
-    manifest = verify(path, skipped=(OPTIMIZER, VALUES) if for_scoring else ())
+    with folder.opened(path) as snapshot:
+        return from_snapshot(snapshot, for_scoring)
+
+
+def from_snapshot(snapshot: folder.Snapshot, for_scoring: bool) -> Trained:
+    saved = migrated(snapshot)
+    manifest, files = saved.manifest, [FEATURES, WEIGHTS, LOGBOOK, *([] if for_scoring else [OPTIMIZER])]
+    arrays = dict(zip(files, in_parallel(lambda file: safetensors.numpy.load(saved.read(file)), files), strict=True))
     label = Label(**manifest["label"] | {key: tuple(manifest["label"][key]) for key in ("classes", "means")})
-    encoder = Encoder(revise(Spec, manifest["spec"], {}, place=str(path / MANIFEST)), label)
-    learned = safetensors.numpy.load_file(path / FEATURES)
-    fingerprints = learned.pop("row_fingerprints")
-    for key, array in learned.items():
+    spec = revise(Spec, manifest["spec"], {}, place=str(snapshot.path / folder.MANIFEST))
+    encoder = Encoder(spec, label)
+
+    fingerprints = arrays[FEATURES].pop("row_fingerprints")
+    for key, array in arrays[FEATURES].items():
         name, _, part = key.rpartition("/")
         encoder.features[name].state[part] = array
-    named = safetensors.numpy.load_file(path / WEIGHTS)
-    typical = {name.removeprefix(TYPICAL): array for name, array in named.items() if name.startswith(TYPICAL)}
-    weights = packed(named, Network.of(encoder).architecture, encoder.layout)
-
-    optimizer = {}
+    optimizer = arrays.get(OPTIMIZER, {})
+    for key, array in _taken_from(optimizer, TRACKED).items():
+        name, _, part = key.rpartition("/")
+        encoder.features[name].tracked[part] = array
     if not for_scoring:
-        optimizer = safetensors.numpy.load_file(path / OPTIMIZER)
-        for key in [key for key in optimizer if key.startswith(TRACKED)]:
-            name, _, part = key.removeprefix(TRACKED).rpartition("/")
-            encoder.features[name].tracked[part] = optimizer.pop(key)
-        values = pq.ParquetFile(path / VALUES).read()
+        values = saved.parquet(VALUES).read()
         for name, spellings in zip(values["feature"].to_pylist(), values["values"], strict=True):
             encoder.features[name].spellings.append(spellings.values)
 
     def table(file: str, on: Sequence[str]) -> Table:
-        return Table(pq.ParquetFile(path / file).read(), on)
+        return Table(saved.parquet(file).read(), on)
 
-    spec, seen = encoder.spec, safetensors.numpy.load_file(path / LOGBOOK)
     tables = {name: table(f"table-{k}.parquet", each.on) for k, (name, each) in enumerate(spec.tables.items())}
-    digests = Digests({name.removeprefix(DIGESTS): seen.pop(name) for name in list(seen) if name.startswith(DIGESTS)})
+    seen = arrays[LOGBOOK]
+    digests = Digests(_taken_from(seen, DIGESTS))
     latest = {role: table(f"latest-{role}.parquet", [getattr(spec.log, role)]) for role in ("user", "item") if seen}
-    kept = SideTables(spec.tables, tables), Logbook(latest, seen, digests, manifest["last_time"]), typical
-    summary, convention = Summary(**manifest["summary"]), Convention(**manifest["convention"])
+    typical, convention = _taken_from(arrays[WEIGHTS], TYPICAL), manifest["convention"]
     return Trained(
-        encoder, weights, optimizer, summary, manifest["gaps"], fingerprints, convention, *kept, not for_scoring
+        encoder=encoder,
+        weights=packed(arrays[WEIGHTS], Network.of(encoder).architecture, encoder.layout),
+        optimizer=optimizer,
+        summary=Summary(**manifest["summary"]),
+        gaps=manifest["gaps"],
+        fingerprints=fingerprints,
+        conventions=Usual(convention["decimal"], convention["day_first"], Rules(**convention["rules"])),
+        tables=SideTables(spec.tables, tables),
+        logbook=Logbook(latest, seen, digests, manifest["last_time"]),
+        typical=typical,
+        is_whole=not for_scoring,
     )
 
 
-def identity(path: Path) -> str:
-    """A short name for a model's content."""
-    return str(_manifest(path).get("checksum"))[:12]
+def _taken_from(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """Remove the arrays whose names have this prefix, and return them without it."""
+    return {name.removeprefix(prefix): arrays.pop(name) for name in list(arrays) if name.startswith(prefix)}
 
 
 def _values_table(encoder: Encoder) -> pa.Table:
@@ -184,37 +164,5 @@ def _values_table(encoder: Encoder) -> pa.Table:
     return pa.concat_tables([VALUES_SCHEMA.empty_table(), *rows])
 
 
-def _manifest(path: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
-    except OSError as error:
-        raise InputError(
-            f"No model at {path}: can't read {MANIFEST} there ({error.strerror}). Pass a folder that `train` wrote."
-        ) from None
-    except ValueError:
-        raise _damaged(path, MANIFEST) from None
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT or "files" not in manifest:
-        raise InputError(f"{path} isn't a widedeep model. Pass a folder that `train` wrote.")
-    return manifest
-
-
-def _damaged(path: Path, file: str) -> InputError:
-    return InputError(f"The model {path} is damaged: {file} is missing or has changed. Copy or train it again.")
-
-
 def _write_arrays(named: dict[str, np.ndarray], file: Path) -> None:
     file.write_bytes(safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in named.items()}))
-
-
-def _checksums(folder: Path, files: Sequence[str]) -> dict[str, str | None]:
-    def checksum(file: str) -> str | None:
-        if not (folder / file).is_file():
-            return None
-        with (folder / file).open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-
-    return dict(zip(files, in_parallel(checksum, files), strict=True))
-
-
-def _digest(manifest: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.conventions import Convention
+from widedeep.data.conventions import Usual
 from widedeep.data.tables import SideTables
 from widedeep.features.encoder import Encoder
 from widedeep.model.logbook import Logbook
@@ -46,14 +46,20 @@ class Trained:
     summary: Summary
     gaps: Shares
     fingerprints: np.ndarray
-    convention: Convention
-    """How the training files wrote numbers and dates."""
+    conventions: Usual
+    """How the training files were written and read. `usual` completes it."""
     tables: SideTables
     logbook: Logbook
     typical: Weights
     """The mean of each of the network's inputs. Contributions are measured from it."""
     is_whole: bool = True
     """False if it was loaded only for scoring."""
+
+    @property
+    def usual(self) -> Usual:
+        """What it expects of data."""
+        optional = frozenset(column for column, shares in self.gaps.items() if shares.get("missing"))
+        return self.conventions._replace(optional=optional)
 
     @property
     def wide(self) -> Weights:

@@ -10,7 +10,7 @@ from widedeep.data.clock import day_name
 from widedeep.data.opening import DataLike
 from widedeep.data.rows import Rows
 from widedeep.data.scratch import Scratch
-from widedeep.data.source import empty_row_warnings
+from widedeep.data.source import reading_warnings
 from widedeep.errors import InputError, listing
 from widedeep.features.label import as_logged
 from widedeep.model.digests import LEARNED, Stamped, record_of
@@ -36,9 +36,9 @@ def updated(
             raise InputError(f"The model has no {kind} {unknown[0]!r}. It has {listing(known) or 'none'}.")
 
     for name, data in tables.items():
-        options = revise(Format, {"names": spec.tables[name].names}, format or {}, at="data.")
+        options = revise(Format, spec.tables[name].model_dump(include=set(Format.KEPT)), format or {}, at="data.")
         before, readings = trained.tables.tables[name], trained.encoder.all_readings
-        trained = replace(trained, tables=trained.tables.with_table(name, data, options, readings))
+        trained = replace(trained, tables=trained.tables.with_table(name, data, options, readings, trained.usual))
         report["tables"][name] = len(trained.tables.tables[name])
         report["warnings"] += table_jumps(name, before, trained.tables.tables[name])
     for source, data in events.items():
@@ -80,7 +80,7 @@ def _with_events(
     logbook = replace(trained.logbook, digests=digests if encoder.clock else digests.adding(LEARNED, stamped))
     report["events"] += len(new)
     report["known_events"] += len(rows) - len(new)
-    report["warnings"] += empty_row_warnings(sources)
+    report["warnings"] += reading_warnings(sources)
     if not new:
         return trained
     trained = replace(trained, encoder=encoder.with_events({name: new}), logbook=logbook)

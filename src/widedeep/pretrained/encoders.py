@@ -8,8 +8,8 @@ import hashlib
 import inspect
 import os
 import runpy
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,7 @@ import numpy as np
 from widedeep.errors import InputError, needing
 from widedeep.machine import cache_folder
 from widedeep.pretrained.cache import short_hash
-from widedeep.pretrained.networks import ONNX_FILES, Function, image_network, text_network
+from widedeep.pretrained.networks import ONNX_FILES, Function, embedding_output, image_network, onnx_file, text_network
 from widedeep.spec.features import OF_FOLDER, OF_FUNCTION
 
 Content = Literal["text", "image"]
@@ -53,6 +53,8 @@ class Pretrained:
     content: Content
     name: str
     revision: str
+    output: int = 0
+    """Which of an ONNX file's outputs is taken."""
 
     @classmethod
     def pinned(cls, content: Content, name: str, revision: str | None) -> Pretrained:
@@ -66,12 +68,21 @@ class Pretrained:
             _whereabouts(digest).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             _whereabouts(digest).write_bytes(os.fsencode(folder))
             return cls(content, str(folder), digest)
-        return cls(content, name, _download(content, name, revision, SETTINGS).name)
+        return cls(content, name, _download(content, name, revision, SETTINGS, ["config.json"]).name)
+
+    def embedding_output(self) -> int:
+        """The `output` that holds the vectors. An ONNX file that has none is refused."""
+        if self.content != "text" or self.revision.startswith(OF_FUNCTION):
+            return 0
+        folder = _folder_of(self)
+        with _loading(self):
+            return embedding_output(folder, self.name)
 
     @property
     def identity(self) -> str:
         """Equal for encoders that give equal vectors, wherever a folder has moved to."""
-        return short_hash(self.content, self.revision, self.name * self.revision.startswith(OF_FUNCTION))
+        name = self.name if self.revision.startswith(OF_FUNCTION) else ""
+        return short_hash(self.content, self.revision, name, *([str(self.output)] if self.output else []))
 
     @property
     def cache_name(self) -> str:
@@ -105,15 +116,28 @@ class Pretrained:
 
 @cache
 def _network(encoder: Pretrained) -> Function:
+    folder = _folder_of(encoder)
+    with _loading(encoder):
+        return text_network(folder, encoder.output) if encoder.content == "text" else image_network(folder)
+
+
+def _folder_of(encoder: Pretrained) -> Path:
+    """Where its files are, once they have been fetched. A text encoder's ONNX file spares its other weights."""
     content, name, revision = encoder.content, encoder.name, encoder.revision
     if revision.startswith(OF_FOLDER):
-        folder = _find_folder(name, revision)
-    else:
-        folder = _download(content, name, revision, SETTINGS + ONNX_FILES * (content == "text"))
-        if content == "image" or not any((folder / file).exists() for file in ONNX_FILES):
-            folder = _download(content, name, revision, SETTINGS + WEIGHTS)
+        return _find_folder(name, revision)
+    if content == "text":
+        folder = _download(content, name, revision, SETTINGS + ONNX_FILES, ONNX_FILES + WEIGHTS[:1])
+        if onnx_file(folder):
+            return folder
+    return _download(content, name, revision, SETTINGS + WEIGHTS, WEIGHTS[:1])
+
+
+@contextmanager
+def _loading(encoder: Pretrained) -> Iterator[None]:
+    content, name = encoder.content, encoder.name
     try:
-        return (text_network if content == "text" else image_network)(folder)
+        yield
     except InputError:
         raise
     except Exception as error:  # these libraries raise every kind, for files that aren't what they expect
@@ -124,9 +148,18 @@ def _network(encoder: Pretrained) -> Function:
         ) from None
 
 
-def _download(content: Content, name: str, revision: str | None, patterns: list[str]) -> Path:
+def _download(content: Content, name: str, revision: str | None, patterns: list[str], signs: list[str]) -> Path:
+    """The folder with the hub's files of these `patterns`.
+
+    The hub isn't asked if the cache has them. An old cache has no list of them, so one of `signs` must be there.
+    """
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the client reads this as it is imported
     with needing(content, f"The encoder {name!r}"):
         from huggingface_hub import snapshot_download, utils
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=True))
+        if any(any(folder.glob(sign)) for sign in signs):
+            return folder
     try:
         with utils.disable_progress_bars():
             return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))

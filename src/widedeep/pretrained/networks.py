@@ -1,37 +1,74 @@
 """The networks behind a folder of pretrained weights, each as a function from a list to a matrix."""
 
 import json
+import os
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from widedeep.errors import needing
+from widedeep.errors import InputError, needing
+from widedeep.machine import cores
 
 Function = Callable[[list[Any]], Any]
 ONNX_FILES = ["onnx/model.onnx", "model.onnx", "onnx/model.onnx_data"]
 MOST_TOKENS = 256
 
 
-def text_network(folder: Path) -> Function:
-    """The tokens' vectors, pooled as sentence-transformers' settings say or else averaged, at unit length."""
-    with needing("text", "A text encoder"):
-        from tokenizers import Tokenizer
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+def text_network(folder: Path, output: int) -> Function:
+    """The tokens' vectors, pooled as sentence-transformers' settings say or else averaged, at unit length.
+
+    `output` is the one to take of an ONNX file's outputs.
+    """
     config, pooling = _settings(folder / "config.json"), _settings(folder / "1_Pooling/config.json")
-    tokenizer.enable_truncation(min(MOST_TOKENS, config.get("max_position_embeddings", MOST_TOKENS)))
-    tokenizer.enable_padding(pad_id=config.get("pad_token_id") or 0)  # to the batch's longest, not to a fixed length
-    onnx = next((folder / file for file in ONNX_FILES[:2] if (folder / file).exists()), None)
-    hidden_states = _on_onnx(onnx) if onnx else _on_torch(folder)
+    most_tokens = min(MOST_TOKENS, config.get("max_position_embeddings", MOST_TOKENS))
+    tokenize = _tokenizer(folder / "tokenizer.json", most_tokens, config.get("pad_token_id") or 0)
+    hidden_states = _on_onnx(onnx, output) if (onnx := onnx_file(folder)) else _on_torch(folder)
 
     def encode(texts: list[str]) -> np.ndarray:
-        tokens = tokenizer.encode_batch_fast([text[: 40 * MOST_TOKENS] for text in texts])
+        tokens = tokenize([text[: 40 * MOST_TOKENS] for text in texts])
         ids, mask = np.array([each.ids for each in tokens]), np.array([each.attention_mask for each in tokens])
         vectors = pooled(hidden_states(ids, mask), mask, pooling)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
     return encode
+
+
+def _tokenizer(file: Path, most_tokens: int, pad_id: int) -> Callable[[list[str]], list[Any]]:
+    """It pads to a batch's longest text, and not to a fixed length."""
+    with needing("text", "A text encoder"):
+        import tokenizers
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
+    if tokenizers.__version__.startswith("0."):  # transformers, in the `image` extra, still requires this series
+        tokenizer.enable_truncation(most_tokens)
+        tokenizer.enable_padding(pad_id=pad_id)
+        return tokenizer.encode_batch_fast
+    tokenizer.truncation, tokenizer.padding = tokenizers.Truncation(most_tokens), tokenizers.Padding(pad_id=pad_id)
+    return tokenizer.compile().encode_batch
+
+
+def onnx_file(folder: Path) -> Path | None:
+    return next((folder / file for file in ONNX_FILES[:2] if (folder / file).exists()), None)
+
+
+def embedding_output(folder: Path, name: str) -> int:
+    """The first of the ONNX file's outputs that holds vectors, and not a task's logits. 0 if there is no such file."""
+    if not (file := onnx_file(folder)):
+        return 0
+    config, outputs = _settings(folder / "config.json"), _session(file).get_outputs()
+    has_head = any("For" in each for each in config.get("architectures") or ())  # as in BertForMaskedLM
+    width = config.get("hidden_size") or config.get("dim") or config.get("d_model")
+    for position, output in enumerate(outputs):
+        has_other_width = width and output.shape and isinstance(output.shape[-1], int) and output.shape[-1] != width
+        if not re.search("logit|score|prob", output.name) and not (has_head and has_other_width):
+            return position
+    raise InputError(
+        f"The ONNX file of {name!r} ends in a task's head: it gives {outputs[0].name!r}, and no vectors of the text. "
+        "Name an embedding model, or export this one for feature extraction."
+    )
 
 
 def pooled(states: np.ndarray, mask: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
@@ -86,17 +123,26 @@ def _transformer(folder: Path) -> tuple[Any, bool]:
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), has_pooler
 
 
-def _on_onnx(file: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+@cache
+def _session(file: Path) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports to its maker. It reads this as it is imported
     with needing("text", "A text encoder"):
         import onnxruntime
+    onnxruntime.disable_telemetry_events()  # in case the program had imported it already
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cores()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads would slow what runs next
-    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+
+def _on_onnx(file: Path, output: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    session = _session(file)
+    wanted = [session.get_outputs()[output].name]
     names = [each.name for each in session.get_inputs()]
 
     def run(ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        return session.run(None, {name: inputs[name] for name in names})[0]
+        return session.run(wanted, {name: inputs[name] for name in names})[0]
 
     return run
 

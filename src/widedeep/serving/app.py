@@ -1,7 +1,7 @@
 """The routes.
 
-Scoring runs on the event loop itself: it takes about a millisecond, which a hop to a thread would
-add much to. Only encoders and explanations run on another thread. More cores are used by more workers.
+A usual request is scored on the event loop itself: it takes about a millisecond, which a hop to a thread would add
+much to. Large requests, encoders and explanations run on another thread. More cores are used by more workers.
 """
 
 import asyncio
@@ -33,6 +33,9 @@ from widedeep.serving.describing import MAX_BODY_BYTES, docs_page, model_card, o
 from widedeep.serving.following import Follower, Served
 
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1)
+LARGE_BYTES, LARGE_ROWS = 1 << 18, 1000
+"""A request past either would hold up the health check, and all other requests, for too long."""
+UPLOAD_SECONDS = 60
 Handler = Callable[[Request], Awaitable[Response]]
 Answer = Callable[[Served, dict[str, Any]], dict[str, Any]]
 
@@ -136,16 +139,17 @@ class Server:
             started = time.perf_counter()
             try:
                 self._authorise(request)
-                body = await self._in_turn(await _body(request))
-                served = self.follower.served
-                is_slow = served.answerer.is_slow or body.get("explain")
+                body = await self._in_turn(content := await _body(request))
+                served, count = self.follower.served, _count(body)
+                is_large = len(content) > LARGE_BYTES or count > LARGE_ROWS
+                is_slow = is_large or served.answerer.is_slow or body.get("explain")
                 result = await self._aside(answer, served, body) if is_slow else answer(served, body)
                 response = _json(result | {"version": served.version})
             except RequestError as error:
                 self._requests.labels(route, error.status).inc()
                 return _refusal(error)
             answered.inc()
-            rows.inc(len(body.get("rows") or body.get("candidates") or ()))
+            rows.inc(count)
             seconds.observe(time.perf_counter() - started)
             return response
 
@@ -169,7 +173,7 @@ class Server:
         return body
 
     async def _aside(self, answer: Answer, served: Served, body: dict[str, Any]) -> dict[str, Any]:
-        """An encoder, or compiling an explanation, takes long enough to hold up all that waits behind it."""
+        """On another thread, so that what arrives meanwhile is answered."""
         self._waiting += 1
         try:
             return await asyncio.wrap_future(self._thread.submit(answer, served, body))
@@ -196,15 +200,23 @@ async def _body(request: Request) -> bytes:
     try:
         if size <= MAX_BODY_BYTES:
             size = 0
-            async for chunk in request.stream():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > MAX_BODY_BYTES:
-                    break
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                        break
+    except TimeoutError:
+        raise RequestError(f"The body didn't arrive within {UPLOAD_SECONDS} seconds, the limit.", 408) from None
     except ClientDisconnect:
         raise RequestError("The connection closed before the body ended.", 400) from None
     if size > MAX_BODY_BYTES:
         raise RequestError(f"The body is over the limit of {MAX_BODY_BYTES >> 20} MB. Send fewer rows at once.", 413)
     return b"".join(chunks)
+
+
+def _count(body: dict[str, Any]) -> int:
+    rows = body.get("rows") or body.get("candidates")
+    return len(rows) if isinstance(rows, list) else 0
 
 
 def _json(content: dict[str, Any], status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -213,7 +225,9 @@ def _json(content: dict[str, Any], status: int = 200, headers: dict[str, str] | 
 
 def _refusal(error: RequestError) -> Response:
     place = {key: value for key, value in [("row", error.row), ("field", error.field)] if value is not None}
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}.get(
+        error.status
+    )
     return _json({"error": str(error)} | place, error.status, headers)
 
 

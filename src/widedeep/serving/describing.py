@@ -1,6 +1,7 @@
 """What the served model takes and gives: for `/v1/model`, as OpenAPI, and as a page that needs no network."""
 
 import json
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -48,59 +49,42 @@ def model_card(served: Served) -> dict[str, Any]:
     }
 
 
+Schema = dict[str, Any]
+NUMBER, WHOLE, TEXT = {"type": "number"}, {"type": "integer"}, {"type": "string"}
+VERSION = {"type": ["integer", "string"]}
+
+
 def openapi(served: Served, has_token: bool) -> dict[str, Any]:
     card = model_card(served)
-
-    def record(required: list[str], **properties: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": required}
-
-    def many(items: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "array", "items": items, "maxItems": MAX_ROWS}
-
-    def body(schema: dict[str, Any], description: str) -> dict[str, Any]:
-        return {"description": description, "content": {"application/json": {"schema": schema}}}
-
-    def post(summary: str, request: dict[str, Any], **answer: Any) -> dict[str, Any]:
-        error = record(["error"], error={"type": "string"}, row={"type": "integer"}, field={"type": "string"})
-        responses = {
-            "200": body(record([*answer, "version"], **answer, version={"type": ["integer", "string"]}), "The answer."),
-            "4XX": body(error, "A bad request."),
-            "503": body(error, "Too many requests are waiting."),
-        }
-        return {
-            "post": {
-                "summary": summary,
-                "requestBody": body(request, summary) | {"required": True},
-                "responses": responses,
-            }
-        }
-
-    def get(summary: str) -> dict[str, Any]:
-        return {"get": {"summary": summary, "responses": {"200": {"description": summary}}}}
-
     fields = {"type": "object", "properties": {name: SCHEMAS[each["kind"]] for name, each in card["columns"].items()}}
-    row = fields | {"required": [name for name, each in card["columns"].items() if each["required"]]}
-    some, number, whole = {"$ref": "#/components/schemas/Fields"}, {"type": "number"}, {"type": "integer"}
+    # A column such as `device.os` may also be sent within an object, so its own name can't be required.
+    row = fields | {
+        "required": [name for name, each in card["columns"].items() if each["required"] and "." not in name]
+    }
+    some = {"$ref": "#/components/schemas/Fields"}
     candidate = (
         {"anyOf": [some, {"type": ["string", "integer"], "description": "An item's id."}]} if card["item"] else some
     )
+    health = _record(status=TEXT, version=VERSION)
     return {
         "openapi": "3.1.0",
         "info": {"title": f"widedeep: {card['label']}", "version": str(served.version)},
         "paths": {
-            "/v1/predict": post(
+            "/v1/predict": _post(
+                "predict",
                 "Score rows.",
-                record(["rows"], rows=many({"$ref": "#/components/schemas/Row"}), explain={"type": "boolean"}),
-                scores=many(number),
+                _record(["explain"], rows=_many({"$ref": "#/components/schemas/Row"}), explain={"type": "boolean"}),
+                _predict_answer(card),
             ),
-            "/v1/rank": post(
+            "/v1/rank": _post(
+                "rank",
                 "Rank candidates in a context. Each field goes in one or the other.",
-                record(["candidates"], context=some, candidates=many(candidate), k=whole | {"minimum": 1}),
-                ranking=many(record(["index", "score"], index=whole, score=number)),
+                _record(["context", "k"], context=some, candidates=_many(candidate), k=WHOLE | {"minimum": 1}),
+                _record(ranking=_many(_record(index=WHOLE, score=NUMBER)), version=VERSION),
             ),
-            "/v1/model": get("The model's version, columns and limits."),
-            "/healthz": get("Whether a model is being served."),
-            "/metrics": get("Prometheus metrics."),
+            "/v1/model": {"get": _get("describeModel", "The model's version, columns and limits.", _card_schema())},
+            "/healthz": {"get": _get("checkHealth", "Whether a model is being served.", health) | {"security": []}},
+            "/metrics": {"get": _get("readMetrics", "Prometheus metrics.", TEXT, "text/plain")},
         },
         "components": {
             "schemas": {"Row": row, "Fields": fields},
@@ -108,6 +92,56 @@ def openapi(served: Served, has_token: bool) -> dict[str, Any]:
         },
         "security": [{"token": []}] if has_token else [],
     }
+
+
+def _predict_answer(card: dict[str, Any]) -> Schema:
+    by_column = {"type": "object", "additionalProperties": NUMBER}
+    explanation = _record(baseline=NUMBER, wide=NUMBER, deep=NUMBER, contributions=by_column)
+    answer = {"scores": _many(NUMBER), "explanations": _many(explanation), "version": VERSION}
+    if card["task"] == "multiclass":
+        answer["predictions"] = _many({"enum": list(card["classes"])})
+        answer["class_scores"] = _many({"type": "array", "items": NUMBER, "description": "In the classes' order."})
+    return _record(["explanations"], **answer)
+
+
+def _card_schema() -> Schema:
+    column = _record(kind={"enum": list(SCHEMAS)}, required={"type": "boolean"})
+    return _record(
+        version=VERSION,
+        label=TEXT,
+        task=TEXT,
+        classes={"type": "array"},
+        item={"type": ["string", "null"]},
+        columns={"type": "object", "additionalProperties": column},
+        limits={"type": "object", "additionalProperties": WHOLE},
+    )
+
+
+def _post(name: str, summary: str, request: Schema, answer: Schema) -> dict[str, Any]:
+    error = _record(["row", "field"], error=TEXT, row=WHOLE, field=TEXT)
+    responses = {
+        "200": _body(answer, "The answer."),
+        "4XX": _body(error, "A bad request."),
+        "503": _body(error, "Too many requests are waiting."),
+    }
+    request_body = _body(request, summary) | {"required": True}
+    return {"post": {"operationId": name, "summary": summary, "requestBody": request_body, "responses": responses}}
+
+
+def _get(name: str, summary: str, answer: Schema, media_type: str = "application/json") -> dict[str, Any]:
+    return {"operationId": name, "summary": summary, "responses": {"200": _body(answer, summary, media_type)}}
+
+
+def _body(schema: Schema, description: str, media_type: str = "application/json") -> dict[str, Any]:
+    return {"description": description, "content": {media_type: {"schema": schema}}}
+
+
+def _record(optional: Sequence[str] = (), /, **properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": [key for key in properties if key not in optional]}
+
+
+def _many(items: Schema) -> Schema:
+    return {"type": "array", "items": items, "maxItems": MAX_ROWS}
 
 
 def docs_page(served: Served) -> str:

@@ -3,11 +3,12 @@
 import gc
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from widedeep.lifecycle.registry import resolve
-from widedeep.model import store
+from widedeep.lifecycle.registry import read_live, resolve
+from widedeep.model import folder, store
 from widedeep.model.answering import Answerer
 from widedeep.model.scoring import Scorer
 
@@ -19,16 +20,21 @@ class Served(NamedTuple):
 
     answerer: Answerer
     version: int | str
+    """A registry's number or, for a plain model, its identity."""
+    identity: str
+    """A digest of the model. A registry that is built anew has other models under the same numbers."""
 
     @classmethod
-    def load(cls, folder: Path, version: int | str) -> Served:
-        return cls(Answerer(Scorer(store.load(folder, for_scoring=True))).warm(), version)
+    def load(cls, model: Path, number: int | None) -> Served:
+        with folder.opened(model) as snapshot:
+            trained = store.from_snapshot(snapshot, for_scoring=True)
+        return cls(Answerer(Scorer(trained)).warm(), number or snapshot.identity, snapshot.identity)
 
 
 class Follower:
     def __init__(self, path: Path) -> None:
         self._path, self._stopped = path, threading.Event()
-        self.served = Served.load(*resolve(path))
+        self.served = read_live(path, Served.load)
         self.failures = 0
         self._broken: object = None
 
@@ -36,13 +42,16 @@ class Follower:
         """Load and warm the live version aside, if it has changed, and then swap it in."""
         target: object = "unreadable"
         try:
-            folder, version = resolve(self._path)
+            model, number = resolve(self._path)
+            identity = folder.identity(model)
+            if (number or identity, identity) == (self.served.version, self.served.identity):
+                return
             # A broken version is tried again only once its files have changed.
-            target = version, [(file.name, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
-            if version != self.served.version and target != self._broken:
-                self.served = Served.load(folder, version)
+            target = number, identity, _times_of_change(model)
+            if target != self._broken:
+                self.served = read_live(self._path, Served.load)
                 gc.collect()  # the old model has cycles, and is large
-                log.info("Serving version %s.", version)
+                log.info("Serving version %s.", self.served.version)
         except Exception as error:  # whatever is wrong with the new one, the old one must go on serving
             if target != self._broken:
                 self._broken, self.failures = target, self.failures + 1
@@ -59,5 +68,14 @@ class Follower:
         self._thread.start()
 
     def stop(self) -> None:
+        """A version that is being loaded is waited for only briefly."""
         self._stopped.set()
-        self._thread.join()
+        self._thread.join(0.5)
+
+
+def _times_of_change(model: Path) -> dict[str, int]:
+    times = {}
+    for file in model.iterdir():
+        with suppress(FileNotFoundError):  # a writer's draft, or its lock
+            times[file.name] = file.stat().st_mtime_ns
+    return times

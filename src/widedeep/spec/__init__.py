@@ -18,7 +18,7 @@ from widedeep.spec.lifecycle import Gate, WarmStart
 from widedeep.spec.logs import Log, Negatives, Split
 from widedeep.spec.optimizers import Adagrad, Adam, Ftrl, Optimizer, Sgd
 from widedeep.spec.options import Deep, Embeddings, Fusion, Search, Spec, Task, Training, Wide
-from widedeep.spec.sources import Data, Events, Format, Queried, Table
+from widedeep.spec.sources import Data, Events, Format, Queried, Table, is_url
 
 __all__ = [
     "Adagrad",
@@ -57,6 +57,7 @@ __all__ = [
     "WarmStart",
     "Wide",
     "build_spec",
+    "is_url",
     "parse_setting",
     "revise",
     "with_paths",

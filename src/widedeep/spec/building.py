@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from widedeep.errors import InputError, listing, suggestion
 from widedeep.spec.features import OF_FOLDER
 from widedeep.spec.options import Spec
+from widedeep.spec.sources import is_url
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -26,10 +27,13 @@ def build_spec(source: SpecLike | None = None, overrides: Mapping[str, Any] | No
 
 
 def tree_of(source: SpecLike | None) -> dict[str, Any]:
-    """What a spec says, without its defaults, and not yet checked."""
+    """What a spec says, not yet checked. An option that it doesn't mention is absent, and not at its default."""
     if isinstance(source, Spec):
-        tree = source.model_dump(exclude_defaults=True)
-        return tree | {"features": source.model_dump(exclude_none=True)["features"]}
+        said, whole = source.model_dump(exclude_unset=True, exclude_none=True), source.model_dump(exclude_none=True)
+        for half in "wide", "embeddings", "deep":
+            if "optimizer" in said.get(half, {}):  # its class says which it is, even if its `name` wasn't given
+                said[half]["optimizer"] = whole[half]["optimizer"]
+        return said | {"features": whole["features"]}
     return deepcopy(dict(source or {})) if source is None or isinstance(source, Mapping) else _read_toml(Path(source))
 
 
@@ -106,6 +110,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
     def beside_spec(pattern: Any) -> Any:
         if not isinstance(pattern, str):
             return [beside_spec(each) for each in pattern] if isinstance(pattern, list) else pattern
+        if is_url(pattern):
+            return pattern
         is_glob = glob.has_magic(pattern) and not (path.parent / pattern).exists()
         return str(Path(glob.escape(str(path.parent)) if is_glob else path.parent, Path(pattern).expanduser()))
 

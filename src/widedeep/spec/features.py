@@ -40,6 +40,8 @@ class OfNumbers(OfColumn):
     date_part: DatePart | None = None
     """Read the column as dates or times, and take this from each. `instant` is days since 1970, and `age`
     days until the row's `log.time`."""
+    last_year: Annotated[int, Field(ge=101, le=9999)] | None = None
+    """For dates: the latest year that two digits can stand for. By default it follows from the training dates."""
 
     @property
     def needs_time(self) -> bool:
@@ -124,6 +126,8 @@ class Number(OfNumbers):
     """For each number here, the wide half gets a set of up to that many bins."""
     binning: Literal["label", "quantile"] = "label"
     """Where the wide half's bins are cut: where the label changes most, or at equal frequencies."""
+    flag: bool = False
+    """Whether `t`, `yes` and `y` are read as 1, and their opposites as 0. `true` and `false` always are."""
 
 
 class Buckets(Discrete, OfNumbers):
@@ -154,12 +158,22 @@ class Category(Keyed, OfColumn):
     """Makes the column a list, split here where it is text. Columns stored as lists need none."""
     ignore_case: bool | None = None
     """Whether `Yes` and `yes` are one value. By default true for words, and false for ids and for hashing."""
+    flag: bool | None = None
+    """Whether `true`, `1`, `t`, `yes` and `y` are one value, and their opposites another. By default true if the
+    training rows have only such values."""
+    ignore_zeros: bool | None = None
+    """Whether `1.50` and `1.5` are one value. By default true for numbers with fractions, unless that would merge
+    two of the training rows' values."""
     numeric: bool = False
     """Whether its cells are numbers, so that `1 000` and `1e3` are one value, and `NA` is an empty cell."""
     shares: str | None = None
     """Another category feature, whose vocabulary and embedding this one uses: the item's, for a list of items."""
     length: bool = False
     """Whether the deep half is told how long a list is."""
+    weighted: bool = False
+    """Whether a list's items have weights, as in `news:0.3|sport:0.9`. An item counts as many times as its weight."""
+    weight_unit: Positive | None = None
+    """The weight that counts as one item. By default the root mean square of the training rows' weights."""
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -171,6 +185,8 @@ class Category(Keyed, OfColumn):
             raise ValueError("give only one of `vocabulary`, `hash_buckets` and `shares`")
         if self.numeric and self.separator:
             raise ValueError("a list can't be `numeric`")
+        if self.weighted and not self.separator:
+            raise ValueError('`weighted` is for a list; give it a `separator`, such as "|"')
         return self
 
 
@@ -232,6 +248,8 @@ class Match(OfFeatures):
     kind: Literal["match"] = "match"
     of: Annotated[tuple[str, ...], Field(min_length=2, max_length=2)]
     """The list, then the feature to look for in it."""
+    read_alike: bool = True
+    """Whether a difference that one of the two ignores, such as case, is ignored in both for the comparison."""
 
 
 class Text(Keyed, OfColumn):
@@ -252,6 +270,8 @@ class Vector(OfColumn):
     """A Hugging Face name, a folder, or the name of a function given to `widedeep.add_encoder`."""
     revision: str | None = None
     """A branch, tag or commit on the hub. The exact one is recorded, and used from then on."""
+    output: Annotated[int, Field(ge=0)] | None = None
+    """Which of an ONNX file's outputs to take, counted from 0. By default the first that isn't a task's logits."""
 
 
 class Image(Vector):

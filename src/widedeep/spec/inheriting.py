@@ -8,7 +8,7 @@ from widedeep.errors import InputError
 from widedeep.spec.building import SpecLike, build_spec, tree_of
 from widedeep.spec.options import STEERING, Spec
 
-INFERRED = ("ignore_case", "separator")
+INFERRED = ("ignore_case", "flag", "ignore_zeros", "separator", "weight_unit", "last_year", "read_alike", "output")
 
 
 def inherited_spec(parent: Spec, source: SpecLike | None, overrides: Mapping[str, Any]) -> Spec:
@@ -68,5 +68,7 @@ def _completed(options: Any, old: dict[str, Any] | None) -> Any:
         and "revision" not in options
         and _short(options.get("encoder")) in ("", _short(old["encoder"]))
     ):
-        return options | {"encoder": old["encoder"], "revision": old["revision"]}
+        options = options | {"encoder": old["encoder"], "revision": old["revision"]}
+    if options.get("revision") != old.get("revision"):  # another encoder's outputs may be others
+        return options
     return {key: old[key] for key in INFERRED if key in old} | options

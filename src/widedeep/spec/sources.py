@@ -1,7 +1,8 @@
 """The options that say where data is and how it is written: the rows, side tables and other event tables."""
 
 import codecs
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,19 +12,31 @@ TimeUnit = Literal["day", "s", "ms", "us", "ns"]
 SqlType = Literal["number", "time", "text"]
 
 
+def is_url(place: str) -> bool:
+    """Whether a place of data is in an object store, as `s3://bucket/rows.csv` is."""
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", place))
+
+
 class Format(Options):
     """How files are written. What is left out is read off each file."""
+
+    KEPT: ClassVar = frozenset({"names", "missing"})
+    """The options that a model keeps for later files. The others describe one file, and could misread the next."""
 
     names: tuple[str, ...] | None = None
     """Column names for files that have no header."""
     separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
     """The character between cells. By default whichever of `,` `;` tab and `|` fits the file."""
+    quotes: bool | None = None
+    """Whether `"` encloses cells. By default it does, but for a stray one that would make rows of the wrong width."""
     encoding: str = "utf-8"
     """The text encoding, such as `cp1252` or `utf-16`. It is never guessed."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where the numbers can be read both ways, as `1,234` can."""
     day_first: bool | None = None
     """Whether `01/02/2024` is in February. Needed only where no date in the file settles it."""
+    missing: Names = ()
+    """More words that stand for a missing number or date, besides the usual ones such as `NA`."""
 
     @field_validator("encoding")
     @classmethod
@@ -48,7 +61,7 @@ class Data(Queried):
     """Where the rows are, and how their files are written. Paths are relative to the spec."""
 
     train: Names = ()
-    """Files, folders or globs to train on."""
+    """Files, folders, globs or URLs to train on."""
     valid: Names = ()
     """Rows that choose when to stop, and are never trained on. By default some training rows are held out."""
     test: Names = ()

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from widedeep.spec.building import with_paths
 from widedeep.spec.options import Spec
+from widedeep.spec.sources import is_url
 
 TABLES = ("data", "wide", "embeddings", "deep", "training")
 OPTIONAL_TABLES = ("log", "split", "negatives", "fusion", "warm_start", "gate")
@@ -21,7 +22,7 @@ OPTIONAL_TABLES = ("log", "split", "negatives", "fusion", "warm_start", "gate")
 
 def to_toml(spec: Spec, folder: Path, notes: Sequence[str] = ()) -> str:
     """The text of a spec file in `folder`. `notes` head it as comments."""
-    spec = with_paths(spec, lambda paths: (os.path.relpath(path, folder) for path in paths))
+    spec = with_paths(spec, lambda paths: (path if is_url(path) else os.path.relpath(path, folder) for path in paths))
     lines = [line for note in notes for line in _comment(note)]
     lines += ["", *_options(spec, (*TABLES, *OPTIONAL_TABLES, "tables", "events", "features", "search"))]
     lines += ["", *_comment("One line for each feature. Options that are left out have their defaults."), "[features]"]
