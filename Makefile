@@ -12,13 +12,14 @@ demo: $(VENV)/core
 	$(BIN)/widedeep train --spec examples/adult/spec.toml --out build/adult-model
 
 test: $(VENV)/dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --ignore tests/slow
 
 test-newest:
 	$(MAKE) test PYTHON=$(NEWEST_PYTHON) VENV=.venv-newest
 
 test-slow: $(VENV)/extras
-	$(BIN)/pytest -q tests/slow
+	XLA_FLAGS= $(BIN)/pytest -q tests/slow
 
 release-check: $(VENV)/dev
 	RELEASE_PYTHONS="$(RELEASE_PYTHONS)" $(BIN)/pytest -q tests/slow/test_release.py
@@ -44,7 +45,7 @@ $(VENV)/dev: pyproject.toml | $(BIN)/pip
 	touch $@ $(VENV)/core
 
 $(VENV)/extras: $(VENV)/dev
-	$(BIN)/pip install --quiet playwright --editable '.[text,image,ray]'
+	$(BIN)/pip install --quiet onnx playwright --editable '.[text,image,ray]'
 	touch $@
 
 # The benchmarks' peers, each kind in an environment of its own. TensorFlow's last Estimator needs Python 3.11.

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import widedeep
 from widedeep.data.blocks import Reading, read_blocks
 from widedeep.data.opening import open_sources
 from widedeep.features.encoder import Encoder
@@ -16,6 +17,7 @@ from widedeep.spec import Format, build_spec
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"training.epochs": 3, "deep.layers": [16]}
+TINY = {"training.epochs": 2, "training.validation": 0, "deep.layers": [4], "search.crosses": 0}
 
 
 def golden(name):
@@ -74,6 +76,17 @@ def read(data, columns, reading=Reading, **format):
 
 def scores(model, data, **options):
     return np.asarray(model.predict(data, **options)["score"])
+
+
+def kept(model, data, *columns, **format):
+    """The cells of these columns, as `predict` reads them."""
+    table = model.predict(data, keep=columns, format=format)
+    return {column: table[column].to_pylist() for column in columns}
+
+
+def inferred(data, label="y", **options):
+    """The features that training would use."""
+    return widedeep.init(data, label, verbose=False, **options).features
 
 
 def hostile(rows, seed=0):

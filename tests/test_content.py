@@ -257,3 +257,18 @@ def test_every_form_of_an_image_gives_its_score(tmp_path):
 )
 def test_tokens_are_pooled_as_the_encoder_says_and_padding_never_counts(settings, expected):
     assert pooled(np.array([[[1, 2], [-2, 4], [9, 9]]]), np.array([[1, 1, 0]]), settings).tolist() == [expected]
+
+
+def test_a_pillow_cell_gives_the_pixels_of_its_file():
+    palette = Image.new("P", (6, 4))
+    palette.putpalette([255, 0, 0, 0, 0, 255])
+    palette.putpixel((0, 0), 1)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned by a quarter
+    files = [saved(palette, transparency=0), saved(palette.convert("RGB"), "TIFF", exif=exif)]
+    pixels = []
+    widedeep.add_encoder("kept", lambda images: pixels.extend(map(np.array, images)) or np.ones((len(images), 1)), "1")
+    for cells in files, [Image.open(io.BytesIO(file)) for file in files]:
+        widedeep.init({"photo": cells, "y": [0, 1]}, "y", image=["photo"], image_encoder="kept", verbose=False)
+    assert [each.shape for each in pixels] == [(4, 6, 3), (6, 4, 3)] * 2 and pixels[0][3, 3].tolist() == [255] * 3
+    assert all(map(np.array_equal, pixels[:2], pixels[2:], strict=True))

@@ -43,6 +43,13 @@ def test_the_readmes_commands(files, run):
         run(*shlex.split(command, comments=True))
 
 
+def test_the_python_version_is_named_alike_everywhere():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"ARG PYTHON={version}\n" in (ROOT / "Dockerfile").read_text()
+    assert f'requires-python = ">={version}"' in (ROOT / "pyproject.toml").read_text()
+    assert f"Python {version} " in (ROOT / "README.md").read_text()
+
+
 def test_the_reference_is_current():
     for name, text in runpy.run_path(ROOT / "docs/make_reference.py")["pages"]().items():
         assert (ROOT / "docs" / name).read_text() == text, "run `make reference`"

@@ -151,7 +151,10 @@ def test_key_index_agrees_with_a_dictionary(keys, others):
 CELLS = st.none() | st.integers() | st.booleans() | st.text("aB0.1 \t\x1f-éTy", max_size=4)
 
 
-@given(st.lists(CELLS | st.sampled_from(["1e+05", "2024-03-25T10:00Z", "1.50"]), max_size=3), st.builds(Folding, *[st.booleans()] * 3))
+@given(
+    st.lists(CELLS | st.sampled_from(["1e+05", "2024-03-25T10:00Z", "1.50"]), max_size=3),
+    st.builds(Folding, *[st.booleans()] * 3),
+)
 def test_the_fast_way_to_keys_agrees_with_the_parser(cells, folding):
     text = pa.array([str(c).lower() if type(c) is bool else c if c is None else str(c) for c in cells], pa.string())
     fast = plain_keys(cells, folding)

@@ -16,16 +16,6 @@ CLEAN = "name,unit price,y\nÅsa,1.5,0\nBo,2,1\n"
 EXPECTED = {"name": ["Åsa", "Bo"], "unit price": ["1.5", "2"], "y": ["0", "1"]}
 
 
-@pytest.fixture
-def file(tmp_path):
-    def file(content, name="rows.csv"):
-        (path := tmp_path / name).parent.mkdir(exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return file
-
-
 def cells(data, columns=tuple(EXPECTED), **format):
     blocks = read(data, columns, **format)
     return {name: [cell.strip() for block in blocks for cell in block[Reading(name)].to_pylist()] for name in columns}

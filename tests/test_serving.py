@@ -3,12 +3,14 @@
 import asyncio
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
 import time
 
 import httpx
+import jsonschema
 import logs
 import numpy as np
 import pytest
@@ -18,6 +20,8 @@ from servers import records, serving
 from tables import QUICK, scores, shoppers
 
 import widedeep
+from widedeep.model.answering import Answerer
+from widedeep.model.requests import Fields
 from widedeep.network.inference import _logits
 from widedeep.serving.app import Server
 
@@ -35,10 +39,11 @@ PLAIN = {
 
 
 @pytest.fixture(scope="module", params=["inferred", "listed"])
-def served(request, rows, model, tmp_path_factory):
+def served(request, rows, model, tmp_path_factory, every_request_size):
     if request.param == "listed":
         model = widedeep.train(rows, spec={"label": "bought", "features": PLAIN}, settings=QUICK, verbose=False)
-    return model, serving(model, tmp_path_factory.mktemp("served"))
+    with every_request_size:
+        return model, serving(model, tmp_path_factory.mktemp("served"))
 
 
 def test_served_scores_are_predicts_and_nothing_compiles(served):
@@ -109,7 +114,8 @@ def test_candidates_may_be_bare_ids(tmp_path, flat):
 def test_many_classes_and_numbers(rows, tmp_path):
     for label in "city", "age":
         model = widedeep.train(rows, label, settings=QUICK, verbose=False)
-        answer = serving(model, tmp_path).post("/v1/predict", json={"rows": records(rows[:5])}).json()
+        answer = (client := serving(model, tmp_path)).post("/v1/predict", json={"rows": records(rows[:5])}).json()
+        check_openapi(client, records(rows[:5]))
         assert_allclose(answer["scores"], scores(model, rows[:5]), rtol=1e-5)
         assert label == "age" or answer["predictions"] == list(model.predict(rows[:5]).prediction)
 
@@ -234,3 +240,62 @@ def test_a_number_that_is_an_id_too_is_the_same_however_it_is_written(tmp_path):
         assert client.post("/v1/predict", json={"rows": [{"amount": cell}]}).json()["scores"] == pytest.approx(
             [score], rel=1e-5
         )
+
+
+def test_a_registry_that_is_built_anew_is_followed_though_its_version_has_the_same_number(tmp_path):
+    widedeep.refresh(registry := tmp_path / "registry", week(), spec=SPEC, verbose=False)
+    follower, rows = Server(registry).follower, records(day(6, 5))
+    before = follower.served.answerer.logits(rows)
+    shutil.rmtree(registry)
+    widedeep.refresh(registry, week(), spec=SPEC, seed=1, verbose=False)
+    follower.look()
+    assert follower.served.version == 1 and not np.allclose(follower.served.answerer.logits(rows), before)
+
+
+@pytest.mark.parametrize(
+    "context", [{"city": "x " * 10_000}, {"tags": [f"tag{k}" for k in range(1000)]}], ids=["text", "list"]
+)
+def test_a_large_context_is_not_copied_for_every_candidate(served, context, monkeypatch):
+    (model, client), parsed = served, []
+    parse = Fields.parse
+    monkeypatch.setattr(Fields, "parse", lambda self, rows, place: parsed.extend(rows) or parse(self, rows, place))
+    own = {"city": "Lima", "tags": ["a"]}
+    body = {"context": GOOD[0] | context, "candidates": [*[{}] * 1500, own]}
+    ranking = {each["index"]: each["score"] for each in client.post("/v1/rank", json=body).json()["ranking"]}
+    assert_allclose(
+        [ranking[0], ranking[1499], ranking[1500]], scores(model, [body["context"]] * 2 + [GOOD[0] | own]), rtol=1e-4
+    )
+    assert sum(len(json.dumps(row)) for row in parsed) < 500_000
+
+
+def test_the_health_check_is_answered_during_a_large_request(served, monkeypatch):
+    is_scoring, is_checked, logits = threading.Event(), threading.Event(), Answerer.logits
+
+    def waiting(*arguments, **options):
+        is_scoring.set()
+        assert is_checked.wait(20)
+        return logits(*arguments, **options)
+
+    async def both():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(served[1].app), base_url="http://test") as client:
+            large = asyncio.create_task(client.post("/v1/predict", json={"rows": GOOD * 600}))
+            await asyncio.to_thread(is_scoring.wait, 20)
+            health = await client.get("/healthz")
+            is_checked.set()
+            return health.status_code, (await large).status_code
+
+    monkeypatch.setattr(Answerer, "logits", waiting)
+    assert asyncio.run(both()) == (200, 200)
+
+
+def check_openapi(client, rows):
+    """Each route has a name, and every key of its answer is in its schema."""
+    described = client.get("/openapi.json").json()
+    operations = [each for methods in described["paths"].values() for each in methods.values()]
+    assert len({each["operationId"] for each in operations}) == len(operations)
+    answers = {"/v1/predict": client.post("/v1/predict", json={"rows": rows, "explain": True})}
+    answers |= {path: client.get(path) for path in ("/v1/model", "/healthz")}
+    for path, answer in answers.items():
+        (operation,) = described["paths"][path].values()
+        schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema.validate(answer.json(), schema | {"additionalProperties": False})

@@ -7,7 +7,7 @@ import pytest
 from days import SPEC, TIMED, day, week
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from tables import scores
+from tables import TINY, scores
 
 import widedeep
 from widedeep import InputError
@@ -161,3 +161,33 @@ def test_an_export_is_smaller_and_scores_the_same(tmp_path):
         child(small, day(5))
     with pytest.raises(InputError, match="mustn't replace"):
         widedeep.export(tmp_path / "model", tmp_path / "model")
+
+
+def test_a_models_own_spec_changes_nothing():
+    chosen = {"wide.optimizer": "adagrad", "deep.optimizer": "adam", "embeddings.optimizer": "ftrl"}
+    parent = widedeep.train(week(), spec=SPEC, settings=chosen, verbose=False)
+    child = widedeep.train(day(5), spec=parent.spec, warm_start=parent, verbose=False)
+    assert child.spec == parent.spec and child.summary.warm_start["reset"] == []
+
+
+@pytest.mark.parametrize("key", ["log.windows", "features.ad_tally.windows"])
+def test_a_tallys_changed_window_starts_afresh_and_its_others_are_kept(key):
+    parent = widedeep.train(week(), spec=TIMED, settings={key: [1, 2]}, verbose=False)
+    longer, longest = (
+        widedeep.train(week(), warm_start=parent, settings={key: windows}, verbose=False)
+        for windows in ([1, 2, 30], [30, 90])
+    )
+    assert longest.summary.warm_start["reset"] == ["the changed windows of ad_tally"]
+    assert scores(longer, day(5)) == pytest.approx(scores(parent, day(5)), rel=1e-5)
+    # Both of these hold all history, so the scores agree only if no weight was carried over to them.
+    other = widedeep.train(week(), warm_start=parent, settings={key: [60]}, verbose=False)
+    assert scores(longest, day(5)) == pytest.approx(scores(other, day(5)), rel=1e-5)
+
+
+def test_the_recent_values_of_a_feature_that_shares_ids_are_its_own_columns():
+    features = {"item": {"kind": "category"}, "next": {"kind": "category", "shares": "item"}}
+    features["latest"] = {"kind": "recent", "of": "next", "count": 1}
+    rows = {"user": ["u"] * 8, "item": list("abab") * 2, "next": list("baba") * 2, "time": range(8), "y": [0, 1] * 4}
+    spec = {"label": "y", "features": features, "log": {"user": "user", "time": "time", "context": ["item", "next"]}}
+    model = widedeep.train(rows, spec=spec, settings=TINY, verbose=False)
+    assert model.history(rows)["latest/values"].to_pylist() == [[], *([each] for each in rows["next"][:-1])]

@@ -10,13 +10,13 @@ import time
 import logs
 import psutil
 import pytest
+from namespaces import ISOLATED
 from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 from tables import shoppers
 
 import widedeep
 
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 SETTINGS = {"training.epochs": 3, "deep.batch_norm": "true", "deep.activation": "tanh", "embeddings.l2": 0.01}
 SETTINGS |= {"deep.optimizer": "adagrad"}  # Adam makes a whole step of a gradient that is nearly all rounding
 
@@ -82,3 +82,27 @@ def test_a_lost_worker_costs_only_time(tmp_path):
     assert widedeep.load(tmp_path / "two").summary.global_step == alone["global_step"]
     one, two = (widedeep.load(tmp_path / name).evaluate(shoppers(2000, seed=1))["auc"] for name in ("one", "two"))
     assert two == pytest.approx(one, abs=0.003)
+
+
+def test_a_local_ray_stays_on_loopback_and_gives_each_worker_its_own_gpu(tmp_path):
+    """The program imports Ray first, on a machine with another address. The GPUs are only counted, not used."""
+    script = """if True:
+        import os, subprocess, sys, ray
+        from functools import partial
+        from widedeep.fitting import cluster
+        from widedeep.progress import Progress
+
+        def work(config):
+            open(f"{config['assignment']}/gpu-{os.environ['CUDA_VISIBLE_DEVICES']}", "x").close()
+
+        network = ["link add one type veth peer name two", "addr add 10.9.9.1/24 dev one", "link set one up"]
+        for command in *network, "link set two up", "route add default dev one":  # a cable that leads nowhere
+            subprocess.run(["ip", *command.split()], check=True)
+        ray.init, cluster.work = partial(ray.init, num_gpus=2), work
+        with cluster.connected(2, None):
+            print(ray.nodes()[0]["NodeManagerAddress"])
+            cluster.ClusterTeacher(Progress(), workers=2)._launched(sys.argv[1]).result()
+    """
+    printed = subprocess.check_output([*ISOLATED, sys.executable, "-c", script, tmp_path], text=True, timeout=400)
+    assert printed.split()[0] == "127.0.0.1"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["gpu-0", "gpu-1"]

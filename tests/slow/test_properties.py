@@ -234,8 +234,7 @@ def test_any_table_trains_or_is_refused(table):
         for suffix in "parquet", "jsonl", "csv":  # the columns that are kept are the table, in another format
             model.predict_to(table, file := f"{folder}/rows.{suffix}", keep=table.column_names)
             if suffix == "parquet" or all(map(survives_as_text, table.columns)):
-                with or_refused():  # as a number whose comma could mean two things is
-                    assert_allclose(scores(model, file), scores(model, table), rtol=1e-4, atol=1e-9)
+                assert_allclose(scores(model, file), scores(model, table), rtol=1e-4, atol=1e-9)
         widedeep.report(model, table, f"{folder}/report.html")
 
 

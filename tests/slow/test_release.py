@@ -13,6 +13,7 @@ import sys
 from contextlib import suppress
 
 import pytest
+from numpy.testing import assert_allclose
 from tables import ROOT
 
 PYTHONS = os.environ.get("RELEASE_PYTHONS", "").split()
@@ -56,3 +57,17 @@ def test_the_tutorial_runs_on_a_core_install(python, source, tmp_path):
     assert [answer["version"] for answer in served] == [1, 2]
     assert 0.5 < served[0]["scores"][0] < 1
     assert "<svg" in (tmp_path / "tutorial/report.html").read_text()
+
+
+def test_the_text_extra_works_alone(tmp_path):
+    """Beside the `image` extra it gets another series of tokenizers, which must give the same vectors."""
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--quiet", f"{ROOT}[text]")
+    script = """if True:
+        from widedeep.pretrained.encoders import Pretrained
+        print(Pretrained.pinned("text", "Xenova/all-MiniLM-L6-v2", None)(["Short.", "Café 很好, " * 200]).tolist())
+    """
+    alone, together = (
+        json.loads(run(python, "-c", script)) for python in (tmp_path / "venv/bin/python", sys.executable)
+    )
+    assert_allclose(alone, together, atol=1e-6)

@@ -85,7 +85,9 @@ def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> l
     """
     candidates = [file for file in files if _is_sure(file) or _may_be_table(file)]
     if not candidates:
-        raise InputError(f"None of {listing((file.name for file in files), 5)} is a CSV, Parquet or JSON Lines file.")
+        raise InputError(
+            f"None of {listing((file.path.name for file in files), 5)} is a CSV, Parquet or JSON Lines file."
+        )
     sources: dict[str, Source] = {}
     failures: dict[str, InputError] = {}
     for file in candidates:
@@ -110,9 +112,9 @@ def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> l
         if source and (is_named_as_a_part or _share_columns(source, sources[sample.name])):
             parts.append((file, source))
         else:
-            passed_over.append(file.name)
+            passed_over.append(file.path.name)
     if passed_over:
-        parts[0][1].notes.append(f"Passed over {listing(passed_over, 5)}: not a table like {sample.name}.")
+        parts[0][1].notes.append(f"Passed over {listing(passed_over, 5)}, as not part of the table in {sample.name}.")
     return parts
 
 

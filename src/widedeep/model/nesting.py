@@ -27,8 +27,8 @@ class Nesting:
         for key, value in row.items():
             if not (fields := self._fields.get(name_key(key))):
                 continue
-            if type(value) is str:
-                value = parsed_object(value) or value
+            if type(value) is str and (parsed := parsed_object(value or "{}")) is not None:
+                value = parsed
             if value is None or type(value) is dict:
                 found = {name_key(path): inner for path, inner in flattened(value or {}).items()}
                 added |= {column: found.get(path) for path, column in fields.items()}

@@ -19,8 +19,8 @@ def inherited_spec(parent: Spec, source: SpecLike | None, overrides: Mapping[str
         tree["features"] = {name: _completed(options, old["features"].get(name)) for name, options in listed.items()}
         for kind in "tables", "events":
             tree[kind] = {name: tree[kind][name] for name in given.get(kind, tree[kind])}
-        if "dots" not in given.get("deep", {}):
-            tree["deep"]["dots"] = [pair for pair in parent.deep.dots or () if set(pair) <= set(listed)]
+        if parent.deep.dots and "dots" not in given.get("deep", {}):
+            tree["deep"]["dots"] = [pair for pair in parent.deep.dots if set(pair) <= set(listed)]
     # These steered the inference of the features, which is done. What was dropped then isn't among them.
     tree |= {"columns": {}, "search": given.get("search", {}) if listed else {}}
     _check_encoders(parent, given.get("search", {}), overrides)
