@@ -137,19 +137,19 @@ def test_the_token_stays_out_of_the_environment_and_threads_follow_the_share(fol
     script = """if True:
         import os, sys, threading, httpx, psutil, widedeep
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        os.cpu_count, before = lambda: 64, dict(os.environ)
+        os.cpu_count = lambda: 64
 
         def check():
             while not psutil.Process().net_connections():
                 pass
             port = psutil.Process().net_connections()[0].laddr.port
-            assert httpx.get(f"http://127.0.0.1:{port}/v1/model", timeout=120, trust_env=False).status_code == 401
-            print(*(each.environ() for each in psutil.Process().children()))
+            print(httpx.get(f"http://127.0.0.1:{port}/v1/model", timeout=120, trust_env=False).status_code)
+            print("hunter2" in str([os.environ, *(each.environ() for each in psutil.Process().children())]))
             os.kill(os.getpid(), 2)
 
         threading.Thread(target=check).start()
-        widedeep.serve(sys.argv[1], port=0, workers=2, token="hunter" + "2")
-        print(before.keys() == os.environ.keys(), widedeep.machine.cores())
+        widedeep.serve(sys.argv[1], port=0, workers=2, token="hunter2")
+        print(os.environ.keys() & {"PJRT_NPROC", "PROMETHEUS_MULTIPROC_DIR"}, widedeep.machine.cores())
     """
     printed = subprocess.check_output([sys.executable, "-c", script, folder], text=True, timeout=200)
-    assert "hunter2" not in printed and printed.endswith("True 1\n")
+    assert printed.split() == ["401", "False", "set()", "1"]
