@@ -13,13 +13,13 @@ demo: $(VENV)/core
 
 test: $(VENV)/dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --ignore tests/slow
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal --ignore tests/slow -m "not slow"
 
 test-newest:
 	$(MAKE) test PYTHON=$(NEWEST_PYTHON) VENV=.venv-newest
 
 test-slow: $(VENV)/extras
-	XLA_FLAGS= $(BIN)/pytest -q tests/slow
+	XLA_FLAGS= $(BIN)/pytest -q -m slow
 
 release-check: $(VENV)/dev
 	RELEASE_PYTHONS="$(RELEASE_PYTHONS)" $(BIN)/pytest -q tests/slow/test_release.py

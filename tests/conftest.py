@@ -3,6 +3,7 @@ import json
 import os
 import sys
 import zlib
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
@@ -34,6 +35,13 @@ def pytest_configure(config):
     gc.set_threshold(100_000)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "slow":
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["WIDEDEEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
@@ -41,12 +49,16 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def every_request_size():
-    """A server compiles up to thirteen sizes of request. One in this process compiles only the largest, unless a test
-    is within the context manager that this gives."""
-    from widedeep.network.inference import FixedShapes
+    """Scoring compiles three sizes of batch, and a server up to thirteen. The quick tests make do with one of each,
+    but for those within the context manager that this gives."""
+    from widedeep.network import inference
 
-    every = patch.multiple(FixedShapes, ROWS=FixedShapes.ROWS, LONG_LISTS=FixedShapes.LONG_LISTS)
-    with patch.multiple(FixedShapes, ROWS=FixedShapes.ROWS[-1:], LONG_LISTS=()):
+    shapes = inference.FixedShapes
+    every = patch.multiple(shapes, ROWS=shapes.ROWS, LONG_LISTS=shapes.LONG_LISTS)
+    with ExitStack() as stack:
+        if os.environ["XLA_FLAGS"]:
+            stack.enter_context(patch.multiple(shapes, ROWS=shapes.ROWS[-1:], LONG_LISTS=()))
+            stack.enter_context(patch.object(inference, "BATCH_SIZES", [256]))
         yield every
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import widedeep
 from widedeep.data.blocks import Reading, read_blocks
@@ -18,6 +19,11 @@ from widedeep.spec import Format, build_spec
 ROOT = Path(__file__).parents[1]
 QUICK = {"training.epochs": 3, "deep.layers": [16]}
 TINY = {"training.epochs": 2, "training.validation": 0, "deep.layers": [4], "search.crosses": 0}
+
+
+def slow(*cases):
+    """Cases of a parametrised test that `make test-slow` runs, and `make test` leaves out."""
+    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.slow) for case in cases]
 
 
 def golden(name):

@@ -14,7 +14,6 @@ from tables import ROOT, scores
 import widedeep
 
 TRAIN = ["train", "--label", "bought", "--set", "training.epochs=3", "--set", "deep.layers=[16]"]
-ADULT = ROOT / "examples/adult"
 
 
 def test_train_evaluate_predict(run, rows, model):
@@ -115,20 +114,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-def test_the_classic_census_model(run):
-    test = run("train", "--spec", ADULT / "classic.toml", "--out", "model", "--json").json["test"]
-    assert (test["rows"], round(test["label_mean"], 6)) == (16_281, 0.236226)
-    assert test["auc"] >= 0.908
-    assert test["accuracy"] >= 0.855
-
-
-def test_the_census_with_no_settings(run):
-    result = run("train", "--spec", ADULT / "spec.toml", "--out", "model", "--json").json
-    assert (result["rows"], result["warnings"], result["test"]["warnings"]) == (32_561, [], [])
-    assert result["test"]["auc"] >= 0.927
-    assert run("predict", "model", ADULT / "adult.test.gz", "--out", "out.csv", "--json").json["rows"] == 16_281
-
-
+@pytest.mark.slow
 def test_the_click_log_example(run):
     subprocess.run([sys.executable, ROOT / "examples/click_log/generate.py", "log.csv", "--rows", "30000"], check=True)
     spec = ["--spec", ROOT / "examples/click_log/spec.toml", "--set", "training.validation=0.2"]
@@ -140,6 +126,7 @@ def test_the_version_is_the_changelogs(run):
     assert f"## {widedeep.__version__}" in (ROOT / "CHANGELOG.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_second_command_reuses_what_the_first_compiled_and_survives_its_damage(model, rows, tmp_path):
     model.save(tmp_path / "model")
     rows[:9].assign(at=pd.Timestamp("2024-03-25 14:30:00.123456789")).to_parquet(tmp_path / "rows.parquet")

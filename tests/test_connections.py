@@ -1,5 +1,6 @@
 """The server over real sockets: clients that offer HTTP/2 or close their sending side."""
 
+import gc
 import http.client
 import json
 import socket
@@ -23,6 +24,7 @@ def server(line, tmp_path_factory):
     yield server
     server.should_exit = True
     thread.join()
+    gc.unfreeze()
 
 
 def test_an_offer_of_http_2_is_ignored_and_the_connection_goes_on(server, line):

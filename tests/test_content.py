@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 from servers import records, serving
-from tables import QUICK, fitted, saved, scores
+from tables import QUICK, fitted, saved, scores, slow
 
 import widedeep
 from widedeep import InputError
@@ -78,6 +78,7 @@ def as_sent(rows):
     return records(rows.assign(photo=[photo and base64.b64encode(photo).decode() for photo in rows.photo]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "learns"), [("linear", False), ("attention", True), ("layers", True)])
 def test_only_two_fusions_learn_what_text_and_image_say_together(method, learns):
     model = train(listings(1000), "honest", {"fusion.method": method})
@@ -85,6 +86,7 @@ def test_only_two_fusions_learn_what_text_and_image_say_together(method, learns)
     assert auc > 0.98 if learns else auc < 0.57
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("yes", "no", "space"), [("not bad", "bad not", " "), ("很好", "好很", ""), ("ดีมาก", "มากดี", "")]
 )
@@ -127,7 +129,7 @@ def test_a_model_asks_for_its_encoders_revision():
     assert not np.allclose(scores(train(rows), rows), before)
 
 
-@pytest.mark.parametrize("method", ["linear", "attention", "layers"])
+@pytest.mark.parametrize("method", ["layers", *slow("linear", "attention")])
 def test_missing_content_is_masked_and_served_scores_are_predicts(method, tmp_path):
     rows = listings(400)
     rows.loc[::3, "caption"] = None
@@ -221,6 +223,7 @@ def test_known_items_are_ranked_without_an_encoder(tmp_path):
     assert_allclose([each["score"] for each in answer.json()["ranking"]], best.score, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_refresh_from_the_shell(run):
     Path("encoders.py").write_text(
         "import numpy, widedeep\n"

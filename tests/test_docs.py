@@ -4,7 +4,6 @@ import re
 import runpy
 import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
 from tables import ROOT, shoppers
@@ -24,6 +23,7 @@ def files(run):
     shoppers(200, seed=1).to_csv("new.csv", index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", examples("python"))
 def test_python_examples(files, code, capsys):
     exec(code, {})
@@ -38,7 +38,6 @@ def test_spec_examples(code):
 def test_the_readmes_commands(files, run):
     commands = re.findall(r"^widedeep (?!serve)(.*)", (ROOT / "README.md").read_text(), re.M)
     assert commands
-    Path("examples").symlink_to(ROOT / "examples")
     for command in commands:
         run(*shlex.split(command, comments=True))
 

@@ -8,18 +8,10 @@ from sklearn.datasets import make_friedman1
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 from tables import QUICK
 
 from widedeep import WideDeepClassifier, WideDeepRegressor
 from widedeep.training.step import train_steps
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [WideDeepClassifier, WideDeepRegressor])
-def test_scikit_learns_checks(estimator):
-    reason = "A weight of 2 can't equal a repeated row when rows are dealt into minibatches."
-    check_estimator(estimator(), expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": reason})
 
 
 def test_raw_frames_searches_and_joblib(rows, tmp_path):
@@ -34,6 +26,7 @@ def test_raw_frames_searches_and_joblib(rows, tmp_path):
     assert search.best_estimator_.model_.evaluate(rows)["accuracy"] == pytest.approx(np.mean(search.predict(X) == y))
 
 
+@pytest.mark.slow
 def test_folds_share_one_compiled_step():
     X, y = make_friedman1(1500, random_state=0)
     before = train_steps._cache_size()

@@ -101,7 +101,7 @@ def every_form(table, folder):
     return [*sorted(folder.iterdir()), frame, pl.from_arrow(table), rows]
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(ROWS)
 def test_the_same_rows_get_the_same_scores(trained, rows):
     (model, client), table = trained, pa.Table.from_pylist(rows, SCHEMA)

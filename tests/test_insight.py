@@ -11,7 +11,7 @@ import pytest
 from days import SPEC, day, week
 from numpy.testing import assert_allclose
 from servers import records, serving
-from tables import QUICK, hostile, shoppers
+from tables import QUICK, hostile, shoppers, slow
 
 import widedeep
 from widedeep import InputError
@@ -34,6 +34,7 @@ def learner():
     return widedeep.train(planted(30_000), "y", verbose=False)
 
 
+@pytest.mark.slow
 def test_planted_rules_and_columns_come_out_on_top(learner):
     rules = {frozenset(each["rule"].split(" and ")): each for each in learner.explain(top=2)["rules"]}
     up, down = (rules[frozenset([f"job = {job}", f"town = {town}"])] for job, town in [("j1", "t2"), ("j5", "t0")])
@@ -60,10 +61,9 @@ def test_sparsity_counts_the_zeros(model):
     ("label", "settings"),
     [
         ("bought", {}),
-        ("age", {"deep.batch_norm": True}),
         ("city", {}),
-        ("bought", {"deep.enabled": False}),
-        ("bought", {"wide.enabled": False}),
+        *slow(("age", {"deep.batch_norm": True})),
+        *slow(("bought", {"deep.enabled": False}), ("bought", {"wide.enabled": False})),
     ],
 )
 def test_contributions_add_up(rows, label, settings, tmp_path):

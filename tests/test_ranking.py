@@ -10,7 +10,7 @@ import pytest
 from logs import QUICK, ROLES, shop, train, train_shop
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
-from tables import ROOT, scores
+from tables import ROOT, scores, slow
 
 import widedeep
 from widedeep import InputError
@@ -146,7 +146,7 @@ def purchases():
     return log.sort_values("time", kind="stable")
 
 
-@pytest.mark.parametrize("roles", [ROLES, {"user": "user", "item": "item"}])
+@pytest.mark.parametrize("roles", [*slow(ROLES), {"user": "user", "item": "item"}])
 def test_a_log_of_positives(roles):
     log = purchases()
     test = log.groupby("user").tail(2)

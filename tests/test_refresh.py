@@ -13,7 +13,7 @@ import pytest
 from days import SPEC, TIMED, day, week
 from numpy.testing import assert_array_equal
 from sklearn.metrics import log_loss, roc_auc_score
-from tables import scores
+from tables import scores, slow
 
 import widedeep
 from widedeep import InputError, RefusedError
@@ -167,7 +167,7 @@ def test_from_scratch_refits_through_the_gate(registry):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"negatives.sampled": 2}, {"label": "seconds"}, {"label": "clicked + bought"}]
+    "settings", [{}, *slow({"negatives.sampled": 2}, {"label": "seconds"}, {"label": "clicked + bought"})]
 )
 def test_a_recommender_is_refreshed_and_updated(tmp_path, settings):
     tables = logs.shop(20_000)

@@ -35,6 +35,7 @@ def test_a_shuffle_has_every_row_once_in_even_steps(rows, monkeypatch):
     assert np.ptp((batches < rows).sum(axis=1)) <= 10
 
 
+@pytest.mark.slow
 def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch, tmp_path):
     for module, name, value in (
         (shuffling, "WINDOW_ROWS", 2048),
@@ -125,6 +126,7 @@ def test_ctrl_c_and_resume_give_the_weights_of_an_unbroken_run(rows, unbroken, c
     assert asked["times"] <= 21 + 6 * 4 + 2 and [file.name for file in tmp_path.iterdir()] == ["model"]
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes(run):
     shoppers(1500).to_csv("rows.csv", index=False)
     arguments = [

@@ -17,7 +17,7 @@ import pytest
 from days import SPEC, day, week
 from numpy.testing import assert_allclose
 from servers import records, serving
-from tables import QUICK, scores, shoppers
+from tables import QUICK, scores, shoppers, slow
 
 import widedeep
 from widedeep.model.answering import Answerer
@@ -38,7 +38,7 @@ PLAIN = {
 }
 
 
-@pytest.fixture(scope="module", params=["inferred", "listed"])
+@pytest.fixture(scope="module", params=["inferred", *slow("listed")])
 def served(request, rows, model, tmp_path_factory, every_request_size):
     if request.param == "listed":
         model = widedeep.train(rows, spec={"label": "bought", "features": PLAIN}, settings=QUICK, verbose=False)
@@ -198,6 +198,7 @@ def test_a_broken_version_is_skipped(tmp_path, caplog):
     assert follower.served.version == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_the_command_swaps_under_load(tmp_path, workers):
     widedeep.refresh(tmp_path, week(), spec=SPEC, verbose=False)

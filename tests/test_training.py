@@ -51,6 +51,7 @@ def test_installed_apps_crossed_with_the_shown_app_give_a_named_sparse_rule():
     assert (weights.weight == 0).mean() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["ftrl", "adagrad", "adam", "adamw", "sgd"])
 def test_every_optimizer_trains_every_group_at_its_default_rate(optimizer):
     settings = {f"{group}.optimizer": optimizer for group in ("wide", "embeddings", "deep")}

@@ -13,6 +13,7 @@ CHOICES |= {"deep.optimizer.name": "adamw", "wide.optimizer.name": "ftrl", "embe
 SHORT = {"training.epochs": 6}
 
 
+@pytest.mark.slow
 def test_the_first_trial_is_the_defaults_and_the_best_trains_again(run):
     shoppers(1500).to_csv("rows.csv", index=False)
     Path("test.csv").write_text("It would be an error to read this.")
