@@ -32,6 +32,7 @@ def cells(data, columns=tuple(EXPECTED), **format):
         "\ufeffSales, by name,\r\n\r\n,,\r\n" + CLEAN,
         '"Sales\nreport"\n' + CLEAN,
         "sep=,\n" + CLEAN,
+        *(CLEAN.replace("y\n", f"y\n{rule}\n") for rule in ("----,----,--", ",-,")),
         CLEAN.replace("name,unit price,y", " NAME ,Unit_Price,Y"),
         '"name","unit price","y"\n"Åsa","1.5","0"\n"Bo","2","1"\n',
         'y,note,name,unit price\n0,"two\nlines; and, more",Åsa,1.5\n1,,Bo,2\n',

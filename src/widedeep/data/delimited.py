@@ -75,7 +75,9 @@ class Delimited(Source):
                     f"{self.name}, line {record.line}: this looks like a row, but the header is below it, on line "
                     f"{header.line}. Remove the lines above the header."
                 )
-        return [cell.strip(PADDING) for cell in header.cells], header.last_line
+        names, below = [cell.strip(PADDING) for cell in header.cells], records[records.index(header) + 1 :][:1]
+        is_underlined = len(names) > 1 and any(not "".join(record.cells).strip("-= ") for record in below)
+        return names, (below[0] if is_underlined else header).last_line
 
     def _given_names(self, first: Record, names: Sequence[str], optional: Sequence[str]) -> list[str]:
         for candidate in (list(names), [name for name in names if name not in optional]):

@@ -24,7 +24,7 @@ class JsonLines(Source):
     is_keyed = True
 
     def __init__(self, file: File, is_array: bool) -> None:
-        self._file, self._format = file, "array" if is_array else "unstructured"
+        self._file, self._format = file, "array" if is_array else "auto"
         with self._objects() as objects:
             structure, count = objects.aggregate("json_group_structure(json), count(*)").fetchall()[0]
             if not count:

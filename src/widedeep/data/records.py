@@ -20,7 +20,7 @@ MAX_ROW_BYTES = 1 << 22
 SURE_SEPARATORS = 20
 """Lines within quotes that each have a row's number of cells are rows if they have this many separators in all."""
 NUMBER_OR_NOTHING = re.compile(r"\s*(?:[-+(]?[$€£]?\d[\d.,/: ]*\S{0,4}|\?|NA|N/A|null)?\s*")
-_QUOTE, _BACKSLASH, _LINE_ENDS = ord('"'), ord("\\"), (ord("\n"), ord("\r"))
+_QUOTE, _LINE_ENDS = ord('"'), (ord("\n"), ord("\r"))
 
 
 class Record(NamedTuple):
@@ -164,6 +164,8 @@ def has_standard_quotes(content: pa.NativeFile, separator: str, width: int) -> b
     while True:
         chunk = content.read(1 << 20)
         text = rest + (chunk or b"\n")
+        if b"\\" in text and b'\\"' in text:
+            return False
         if b'"' in text:
             ends = _ends_of_standard_rows(np.frombuffer(text, np.uint8), ord(separator), width)
             if ends is None:
@@ -185,15 +187,13 @@ def _ends_of_standard_rows(text: np.ndarray, separator: int, width: int) -> np.n
     line_ends = np.flatnonzero((text == _LINE_ENDS[0]) | (text == _LINE_ENDS[1]))
     is_within_quotes = quotes.searchsorted(line_ends) % 2 == 1
     ends = line_ends[~is_within_quotes]
-    quotes = quotes[quotes < ends.max(initial=-1)]
+    quotes = quotes[: quotes.searchsorted(ends.max(initial=0))]
 
     # Quotes alternate between opening and closing. A doubled one closes, and opens again at once.
-    is_edge = np.zeros(256, bool)
-    is_edge[[separator, _QUOTE, *_LINE_ENDS]] = True
-    opening, closing = quotes[0::2], quotes[1::2]
-    if not (is_edge[text[opening[opening > 0] - 1]].all() and is_edge[text[closing + 1]].all()):
-        return None
-    if (text[closing - 1] == _BACKSLASH).any():
+    before_opening = text.take(quotes[0::2] - 1, mode="clip")  # at the very start, that is the quote itself
+    after_closing = text[1:].take(quotes[1::2])
+    edges = bytes([separator, _QUOTE, *_LINE_ENDS])
+    if any(neighbours.tobytes().translate(None, edges) for neighbours in (before_opening, after_closing)):
         return None
 
     if is_within_quotes.any():  # a row of several lines may be several rows, if its first two are as wide as rows
