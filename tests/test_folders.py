@@ -40,6 +40,9 @@ def test_every_part_is_read_once_and_nothing_else(line, file, tmp_path, caplog):
         "i.csv": "",
         "j.csv.gz": gzip.compress(b""),
         "../elsewhere/k.csv": "x\n8\n",
+        "m.c000": parquet(x=["9"]),
+        "n.parquet.gzip": parquet(x=["10"]),
+        "o.json-00001-of-00002": '{"x": 11}\n',
     }
     others = {"_temporary/0/a.csv": "x\n99\n", "_SUCCESS": "", ".a.csv.crc": "?", "README.txt": "Rows.", "a.png": "?"}
     for name, content in (others | parts).items():
@@ -47,7 +50,7 @@ def test_every_part_is_read_once_and_nothing_else(line, file, tmp_path, caplog):
     (tmp_path / "table/link").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "table/loop").symlink_to(tmp_path / "table")
     for data in tmp_path / "table", [tmp_path / "table", tmp_path / "table/a.csv"]:
-        assert numbers(line, data) == list(range(9))
+        assert numbers(line, data) == list(range(12))
     assert numbers(line, f"{tmp_path}/table/**/*.csv") == [0, 8]
     assert numbers(line, f"{tmp_path}/tab*/[a-c].*[vnt]") == [0, 1, 2]
     assert not caplog.text
@@ -88,6 +91,18 @@ def test_partitions_are_columns(line, tmp_path):
     assert set(kept(line, root / "country=DE", "country")["country"]) == {"DE"}
     for data in root, sorted(root.iterdir()), f"{root}/*/*.parquet", pa.dataset.dataset(root, partitioning="hive"):
         assert set(inferred(data)) == {"x", "country"}
+
+
+def test_a_partition_may_have_plain_folders_in_it(line, file, tmp_path):
+    file("x\n1\n", "table/country=US/2024/a.csv")
+    assert kept(line, tmp_path / "table", "country") == {"country": ["US"]}
+
+
+def test_another_table_in_json_is_not_filled_in_as_a_part(file, tmp_path):
+    file("x,y\n" + "1,0\n2,1\n" * 9, "table/a.csv")
+    file('{"rate": 0.1}\n', "table/config.jsonl")
+    with pytest.raises(InputError, match=r"config\.jsonl has no column"):
+        inferred(tmp_path / "table")
 
 
 def test_a_files_own_column_comes_before_its_folders(line, file):

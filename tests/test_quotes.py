@@ -24,6 +24,17 @@ def test_stray_quotes_swallow_no_row(line, file, separator, closing, between):
     assert kept(line, file(table(names, separator)), "name")["name"] == names
 
 
+def test_an_odd_number_between_stray_quotes_changes_nothing(line, file):
+    names = ['"Weird Al', *["Lima"] * 30, '12"']
+    assert kept(line, file(table(names).replace("\n7,", "\nNULL,").replace("\n8,", "\n.5,")), "name")["name"] == names
+    assert kept(line, file('x\ta\tb\n1\t"Weird\t12"\n'), "a", "b") == {"a": ['"Weird'], "b": ['12"']}
+
+
+def test_quotes_that_may_enclose_rows_or_a_text_are_refused(line, file):
+    with pytest.raises(InputError, match=r"line 2: .*data\.quotes"):
+        line.predict(file('x,a,b\nNA,"Weird,z\n' + "NA,b,z\n" * 3 + 'NA,12",z\n'))
+
+
 def test_stray_quotes_leave_the_proper_ones_working(line, file):
     written = ['"Paris, TX"', '"Weird Al', '"two\nlines"', '5" disk', '"say ""hi"""']
     assert kept(line, file(table(written)), "name")["name"] == [
@@ -79,8 +90,21 @@ def test_a_repeated_header_is_no_row(line, file, tmp_path):
 
 @pytest.mark.parametrize(
     ("last", "is_row"),
-    [("Total;99,5", False), ("Grand total:;99,50", False), (";99,5", False), ("Total;4,5", True), (";4,5", True)],
+    [
+        ("Total;99,5", False),
+        ("Total;99,5\nAverage;7,1", False),
+        ("Total 2024;99,5", False),
+        ("Grand total:;99,50", False),
+        (";99,5", False),
+        ("Total;4,5", True),
+        (";4,5", True),
+    ],
 )
 def test_a_row_of_totals_is_no_row(line, file, last, is_row):
     rows = "".join(f"Shell;{number},5\n" for number in range(13)) + "BP;15\n"
     assert len(line.predict(file(f"brand;x\n{rows}{last}\n"))) == 14 + is_row
+
+
+def test_a_last_row_that_is_a_sum_by_chance_is_a_row(line, file):
+    assert len(line.predict(file("title,x\nAlien,1\nHeat,2\nTotal Recall,3\n"))) == 3
+    assert len(line.predict(file("brand,flag,x\nBP,1,2\n" + "Shell,0,2\n" * 20 + "Total,1,3.5\n"))) == 22

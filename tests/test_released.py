@@ -94,6 +94,11 @@ def test_a_model_with_decomposed_accents_keeps_them_in_a_request_a_new_table_and
     assert (child.rows, child.warm_start["ids_added"], child.warm_start["reset"]) == (50, 0, [])
 
 
+def test_an_earlier_model_reads_quotes_within_a_cell_as_it_did(file):
+    model = widedeep.load(KEYS / "pyarrow-27/hashed")
+    assert model.predict(file('city,n\n"São" Paulo,1\n'), keep=["city"])["city"].to_pylist() == ["São Paulo"]
+
+
 def test_folders_give_an_earlier_model_no_time(saved):
     """It scored such rows as new ones."""
     folder, _ = saved

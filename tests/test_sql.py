@@ -36,6 +36,12 @@ def test_division_by_zero_is_null_and_lambdas_work(line, where, expected):
     assert chosen(line, where) == expected
 
 
+def test_a_column_that_was_a_list_in_training_is_one_in_any_file(line):
+    types = widedeep.init(ROWS, "len(tags) > 0", verbose=False).data.types
+    written = ROWS | {"tags": ["{a}", "{b}", "{}", "{a}"]}
+    assert line.evaluate(written, format={"where": "len(tags) > 0", "types": types})["rows"] == 3
+
+
 @pytest.mark.parametrize("call", ["random()", "epoch(now())", "sleep_ms(1)", "year(today())", "age(DATE '2020-01-01')"])
 def test_what_would_differ_at_another_time_is_refused(line, call):
     with pytest.raises(InputError, match="other values at another time"):

@@ -145,13 +145,19 @@ def test_an_update_in_memory_does_not_replace_a_newer_one(timed):
 
 
 def test_the_next_writer_removes_a_killed_ones_draft_and_not_a_live_ones(line, tmp_path):
-    for name in "killed/.lock", "killed/new/out.csv", "from-0.1.0/previous/model.json":
+    for name in "a1killed/.lock", "a1killed/new/out.csv", "old_kill/previous/model.json", "my_cache/mine":
         (file := tmp_path / f".widedeep-{name}").parent.mkdir(parents=True, exist_ok=True)
         file.touch()
+        os.utime(file.parent, (0, 0))
     with publishing(tmp_path / "slow.csv") as draft:
         draft.write_text("x")
         line.predict_to({"x": [1]}, tmp_path / "out.csv")
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".widedeep-from-0.1.0", "out.csv", "slow.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        ".widedeep-my_cache",
+        ".widedeep-old_kill",
+        "out.csv",
+        "slow.csv",
+    ]
 
 
 @pytest.fixture

@@ -74,13 +74,15 @@ def stored(value, kind):
              str(ROW["tags"]), "['Sa\u0303o Paulo' 'say \"hi\"']"],
         ),
         ("tags", ["b", "São Paulo"], ["{b,São Paulo}", "[b, São Paulo]"]),
-        ("taste", "news:0.25|sport:0.5", ["sport: .5|news:0.250", ["news:0.25", "sport:5e-1"]]),
+        ("taste", "news:0.25|sport:0", ["news:0.25|sport:NaN"]),
+        ("tags", ["1.5", "True"], ["[1.5 nan True]"]),
+        ("taste", "news:0.25|sport:0.5", ["sport: .5|news:0.250", "news:0,25|sport:0,5", ["news:0.25", "sport:5e-1"]]),
         (
             "device",
             ROW["device"],
             [{"screen": {"dpi": 1.125}, "OS": "ios"}, json.dumps(ROW["device"]), str(ROW["device"])],
         ),
-        ("device", {"os": None, "screen": None}, [None, {}, "{}", {"other": 1}]),
+        ("device", {"os": None, "screen": None}, [None, {}, "{}", "[]", {"other": 1}]),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isidentifier() else "",
 )  # fmt: skip
@@ -140,6 +142,36 @@ def test_one_mistyped_label_is_refused_and_makes_no_third_class(labels, slip):
     assert len(widedeep.init(rows, "y", task="multiclass", verbose=False).classes) == 3
 
 
+@pytest.mark.parametrize(("yes", "slips"), [(9, 1), (1000, 6)])
+def test_a_slip_is_told_among_few_positives_and_by_its_spelling(yes, slips):
+    with pytest.raises(InputError, match="'yse' in"):
+        inferred({"x": np.arange(2000) % 7, "y": ["yes"] * yes + ["yse"] * slips + ["no"] * (2000 - yes - slips)})
+
+
+def test_versions_are_no_numbers_and_lists_of_objects_are_left_out_in_every_format(file):
+    rows = pd.DataFrame(labelled(app_version=["1.1", "1.10", "1.2"], basket=[[{"sku": "a"}], [{"sku": "b"}]]))
+    for data in rows, file(rows.to_csv(index=False)), file(rows.to_json(orient="records", lines=True), "rows.jsonl"):
+        assert {name: each.kind for name, each in inferred(data).items()} == {"app_version": "category"}
+
+
+def test_an_object_is_found_in_a_later_part_past_an_odd_cell_and_as_a_map(file, tmp_path):
+    file('{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n' * 9, "table/0.jsonl")
+    file(
+        '{"x": 1, "y": 0, "u": {"a": 1}}\n{"x": 2, "y": 1, "u": {"a": 5}}\n{"x": 2, "y": 1, "u": []}\n' * 9,
+        "table/1.jsonl",
+    )
+    assert set(inferred(tmp_path / "table", settings={"search.crosses": 0})) == {"x", "u.a"}
+    assert set(inferred(pd.DataFrame(labelled(u=[[], [("a", 1.5)], [("a", 2.5)]])))) == {"u.a"}
+    with pytest.raises(InputError, match="row 3, column 'u': 'oops' isn't an object"):
+        inferred(labelled(u=['{"a": 1}', '{"a": 2}', "oops"]))
+
+
+def test_an_objects_fields_may_be_shared_between_the_context_and_the_candidates(everything):
+    body = {"context": ROW | {"device": {"os": "ios"}}, "candidates": [{"device": {"screen": {"dpi": 1.125}}}]}
+    (ranked,) = everything[1].post("/v1/rank", json=body).json()["ranking"]
+    assert ranked["score"] == pytest.approx(scores(everything[0], [ROW])[0], rel=1e-5)
+
+
 def test_a_small_third_class_is_still_a_class():
     assert (
         widedeep.init({"x": [1, 2] * 105, "y": ["a", "b"] * 100 + ["c"] * 10}, "y", verbose=False).task == "multiclass"
@@ -151,7 +183,9 @@ def same_scores(line, data, numbers, **format):
 
 
 def test_points_that_group_thousands(line, file):
-    same_scores(line, file("x;note\n99;a\n1.230;b\n"), [99, 1230])
+    same_scores(line, file("x;note\n99;a\n5;a\n17;a\n1.230;b\n2.001;b\n1.100;b\n"), [99, 5, 17, 1230, 2001, 1100])
+    doses = [-1, *np.arange(1, 9, 0.125)]  # a number that stands for a missing one shows nothing
+    same_scores(line, file("x,note\n-1,a\n" + "".join(f"{dose:.3f},a\n" for dose in doses[1:])), doses)
     same_scores(line, file("x;other\n1.234;0.5\n0.25;1\n"), [1.234, 0.25])
     same_scores(line, file("x,note\n3,a\n2.500,b\n"), [3, 2.5])
     with pytest.raises(InputError, match=r"'1\.234' has a mark.*data\.decimal"):
@@ -195,6 +229,12 @@ def test_the_words_for_missing_are_kept_with_the_model(tmp_path):
 def test_ids_that_a_spreadsheet_rounded_are_refused(everything):
     with pytest.raises(InputError, match=r"row 1, column 'card_id': '4\.00003E\+15' looks like an id that a spread"):
         inferred(labelled(card_id=["4.00003E+15", "4.00004E+15"]))
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        inferred(
+            labelled(card_id=["4,00003E+15", "7"]),
+            categorical=["card_id"],
+            settings={"columns.card_id.separator": None},
+        )
     assert everything[1].post("/v1/predict", json={"rows": [ROW | {"shop_id": "4.00003E+15"}]}).status_code == 422
 
 

@@ -16,7 +16,7 @@ from widedeep.data.cells import all_bytes, cast, distinct_text, matches, refuse,
 from widedeep.data.rules import CURRENT, Rules
 
 _INSTANT = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?( ?(Z|UTC|[+-]\d\d(:?\d\d)?))?"
-_SCIENTIFIC = r"-?[1-9](\.\d+)?[eE]\+\d\d"
+_SCIENTIFIC = r"-?[1-9]([.,]\d+)?[eE]\+\d\d"
 _SPREADSHEET_DIGITS = 11
 """A spreadsheet shows a whole number in full up to this many digits. It rounds a longer one, as in `4.00003E+15`."""
 
@@ -65,7 +65,7 @@ def _without_exponents(text: pa.Array, codes: np.ndarray) -> pa.Array:
     """R writes the id 100000 as `1e+05`, which loses nothing. A spreadsheet's `4.00003E+15` has lost digits."""
     scientific = matches(text, _SCIENTIFIC)
     is_rounded = scientific.copy()
-    is_rounded[scientific] = [_is_rounded(Decimal(each)) for each in text.filter(scientific).to_pylist()]
+    is_rounded[scientific] = [_is_rounded(each) for each in text.filter(scientific).to_pylist()]
     refuse(
         is_rounded[codes],
         "looks like an id that a spreadsheet has rounded, so different ids have become one. Export the column "
@@ -74,13 +74,14 @@ def _without_exponents(text: pa.Array, codes: np.ndarray) -> pa.Array:
     return rewritten(text, scientific, _in_full)
 
 
-def _is_rounded(number: Decimal) -> bool:
+def _is_rounded(text: str) -> bool:
+    number = Decimal(text.replace(",", "."))
     digits = number.adjusted() + 1
     return digits > _SPREADSHEET_DIGITS and len(number.as_tuple().digits) < digits
 
 
 def _in_full(number: str) -> str:
-    return format(Decimal(number), "f")
+    return format(Decimal(number.replace(",", ".")), "f")
 
 
 def _in_utc(text: str) -> str:

@@ -84,8 +84,6 @@ def _is_sequence(value: Any) -> bool:
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value
-    if isinstance(value, bool):
-        return str(value).lower()
     if isinstance(value, dict) or _is_sequence(value):
         return json.dumps(value, ensure_ascii=False, default=_for_json)
     text = str(value)

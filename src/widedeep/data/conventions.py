@@ -76,7 +76,7 @@ class Conventions:
         samples = [written(cells.take(rows)) for cells, rows in zip(numbers, steps, strict=True)]
         if (mark := decimal_mark(samples)) or self.usual.rules.edition < 2:
             return mark
-        least_values = 1 if self._hints_at_comma else 10  # a person may have typed `2.500` beside `3`
+        least_values = 3 if self._hints_at_comma else 10  # a person may have typed `2.500` beside `3`
         return "," if any(points_group_thousands(cells, least_values) for cells in samples) else None
 
     def of(self, column: str) -> Convention:

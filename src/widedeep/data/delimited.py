@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from widedeep.data.files import File, reading
-from widedeep.data.records import MAX_ROW_BYTES, NUMBER_OR_NOTHING, Record, RecordError, Records, has_standard_quotes
+from widedeep.data.records import MAX_ROW_BYTES, Record, RecordError, Records, has_standard_quotes, may_be_number
+from widedeep.data.rules import Rules
 from widedeep.data.source import EmptyFileError, Source, name_key
-from widedeep.data.totals import is_totals
+from widedeep.data.totals import MOST_SUMMARY_ROWS, count_summary_rows
 from widedeep.errors import InputError, listing
 from widedeep.spec import Format
 
@@ -32,7 +33,9 @@ PADDING = " \t\ufeff"
 class Delimited(Source):
     separator: str
 
-    def __init__(self, file: File, format: Format, expected: Sequence[str], optional: Sequence[str]) -> None:
+    def __init__(
+        self, file: File, format: Format, expected: Sequence[str], optional: Sequence[str], rules: Rules
+    ) -> None:
         """`expected` columns identify the header. A file without one may lack the `optional` columns."""
         super().__init__(file.name, (), file.local and file.local.parent)
         self._file, self._encoding = file, format.encoding
@@ -54,7 +57,7 @@ class Delimited(Source):
         self.columns = [cell.strip() or f"column_{number}" for number, cell in enumerate(self._header, start=1)]
         rows = [r.cells for r in records if r.line > self._skip and len(r.cells) == len(self._header)]
         numeric = [k for k, cells in enumerate(zip(*rows, strict=True)) if _are_numbers(cells)]
-        self._records = Records(self.separator, format.quotes, len(self._header), numeric)
+        self._records = Records(self.separator, format.quotes, len(self._header), numeric, rules)
 
     def _find_header(
         self, records: list[Record], known: set[str], names: Sequence[str] | None, optional: Sequence[str]
@@ -75,9 +78,12 @@ class Delimited(Source):
                     f"{self.name}, line {record.line}: this looks like a row, but the header is below it, on line "
                     f"{header.line}. Remove the lines above the header."
                 )
-        names, below = [cell.strip(PADDING) for cell in header.cells], records[records.index(header) + 1 :][:1]
-        is_underlined = len(names) > 1 and any(not "".join(record.cells).strip("-= ") for record in below)
-        return names, (below[0] if is_underlined else header).last_line
+        last_line = header.last_line
+        for below in records[records.index(header) + 1 :][:1]:
+            if len(header.cells) > 1 and not "".join(below.cells).strip("-= "):
+                self.notes.append(f"{self.name}: skipped line {below.line}, which has only dashes under the header.")
+                last_line = below.last_line
+        return [cell.strip(PADDING) for cell in header.cells], last_line
 
     def _given_names(self, first: Record, names: Sequence[str], optional: Sequence[str]) -> list[str]:
         for candidate in (list(names), [name for name in names if name not in optional]):
@@ -99,8 +105,9 @@ class Delimited(Source):
                 yield pa.table(last.select(positions))
             last = batch
         if last is not None:
-            if is_totals([cells[-1].as_py() for cells in last.columns], self._columns_at):
-                last, skipped["last row, which holds the others' totals"] = last[:-1], 1
+            ending = [list(row.values()) for row in last[-MOST_SUMMARY_ROWS:].to_pylist()]
+            skipped["rows of totals at its end"] = count = count_summary_rows(ending, self._columns_at)
+            last = last[: len(last) - count]
             yield pa.table(last.select(positions))
         self.skipped.clear()
         self.skipped.update(skipped)
@@ -135,7 +142,7 @@ class Delimited(Source):
     def _by_arrow(self) -> Iterator[pa.RecordBatch]:
         if not any(map(_filled, self._body())):
             return
-        names = list(map(str, range(len(self._header))))
+        names, done = list(map(str, range(len(self._header)))), 0
         try:
             for batch in pa.csv.open_csv(
                 self._file.stream(),
@@ -149,17 +156,16 @@ class Delimited(Source):
             ):
                 _check_utf8(batch)
                 yield batch
-        except (pa.ArrowInvalid, OSError, UnicodeError) as error:
-            for _ in self._body():  # reading slowly names the first line that is malformed
-                pass
-            raise InputError(f"Can't read {self.name}: {error}") from None
+                done += len(batch)
+        except pa.ArrowInvalid, OSError, UnicodeError:
+            yield from self._by_records(done)  # which names the line, unless it can read it after all
 
     def _ragged(self, row: pa.csv.InvalidRow) -> str:
         return "error" if row.text.replace(self.separator, "").strip() else "skip"
 
-    def _by_records(self) -> Iterator[pa.RecordBatch]:
+    def _by_records(self, first: int = 0) -> Iterator[pa.RecordBatch]:
         names = list(map(str, range(len(self._header))))
-        for rows in batched((record.cells for record in self._body()), 4096, strict=False):
+        for rows in batched((record.cells for record in islice(self._body(), first, None)), 4096, strict=False):
             yield pa.record_batch([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], names)
 
     def _body(self) -> Iterator[Record]:
@@ -202,7 +208,7 @@ def _named(record: Record, known: set[str]) -> int:
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:
-    return any(map(str.strip, cells)) and all(map(NUMBER_OR_NOTHING.fullmatch, cells))
+    return any(character.isdigit() for cell in cells for character in cell) and all(map(may_be_number, cells))
 
 
 def _check_utf8(batch: pa.RecordBatch) -> None:

@@ -21,7 +21,7 @@ from pyarrow import fs
 from widedeep.errors import InputError
 from widedeep.spec import is_url
 
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+CODECS = {".gz": "gzip", ".gzip": "gzip", ".br": "brotli", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _LOCAL = fs.LocalFileSystem()
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -81,14 +81,19 @@ class File:
 
     @property
     def partitions(self) -> dict[str, str | None]:
-        """The values that the folders just above it give its rows, as `country=US/day=3/` does."""
+        """The values that the folders above it give its rows, as `country=US/day=3/` does."""
         values: dict[str, str | None] = {}
         for folder in self.path.parents:
             key, _, value = folder.name.partition("=")
-            if not key or "=" not in folder.name:
-                break
-            values = {unquote(key): None if value == _NO_VALUE else unquote(value)} | values
+            if key and "=" in folder.name:
+                values = {unquote(key): None if value == _NO_VALUE else unquote(value)} | values
         return values
+
+    @cached_property
+    def is_parquet(self) -> bool:
+        """Whether it is, as it is stored. A name such as `a.parquet.gzip` tells of the codec within the file."""
+        with reading(self.name), self.open() as content:
+            return bool(content.read(4) == b"PAR1")
 
     def open(self) -> pa.NativeFile:
         """Its bytes as they are stored, to be read in any order."""

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from widedeep.data.cells import from_python
 from widedeep.data.images import saved_pixels
+from widedeep.data.parquet import PANDAS_INDEX
 from widedeep.data.source import Source, name_key
 from widedeep.errors import InputError
 
@@ -73,7 +74,7 @@ class ArrowDataset(Source):
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._stored = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
+        self._stored = [name for name in dataset.schema.names if not name.startswith(PANDAS_INDEX)]
         super().__init__("the dataset", [name.strip() for name in self._stored])
 
     def batches(self, positions: Sequence[int]) -> Iterator[pa.Table]:
@@ -131,6 +132,8 @@ def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
             if not cells.dtype.is_object():
                 return cells.to_arrow()
         cells = cells.to_list()
+    if _holds_pairs(cells):
+        return from_python([dict(cell) if isinstance(cell, list) else cell for cell in cells])
     with suppress(pa.ArrowException, OverflowError, TypeError):  # mixed types, such as numbers and a "?"
         converted = pa.array(cells, from_pandas=True)
         if "extension<pandas." not in str(converted.type) and not _mixes_times(cells, converted):
@@ -139,6 +142,14 @@ def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:
     if any(isinstance(value, bytes) for value in values):  # images, perhaps with paths among them
         return pa.array([value if isinstance(value, bytes) else _path_or_none(value) for value in values], pa.binary())
     return from_python(values)
+
+
+def _holds_pairs(cells: Any) -> bool:
+    """Whether the cells are lists of keys with values, which is how pandas and Python get Arrow's maps."""
+    if not isinstance(cells, list) and str(getattr(cells, "dtype", "")) != "object":
+        return False
+    first = next((cell for cell in cells if cell is not None and not (isinstance(cell, list) and not cell)), None)
+    return isinstance(first, list) and all(isinstance(item, tuple) and len(item) == 2 for item in first)
 
 
 def _mixes_times(cells: Any, converted: pa.Array) -> bool:

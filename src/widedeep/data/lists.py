@@ -15,7 +15,7 @@ from widedeep.data.cells import all_bytes, matches, rewritten
 from widedeep.data.rules import CURRENT, Rules
 
 BRACKETED = r"(?s:\[.*\]|\{.*\})"
-WEIGHTED_ITEM = r"(?s:(?P<name>.*\S)\s*:\s*(?P<weight>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?))"
+WEIGHTED_ITEM = r"(?s:(?P<name>.*\S)\s*:\s*(?P<weight>[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?|NaN|nan))"
 _END = "\0"
 """What separates all items once the brackets are off."""
 _ITEM = r"""(?s)\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|(?:null|NULL|None|nan)\s*(?:,|$)|([^,]+))\s*,?|,"""
@@ -28,22 +28,26 @@ def split_lists(cells: pa.Array, separator: str, rules: Rules = CURRENT) -> pa.A
     content = all_bytes(text)
     if b"[" in content or b"{" in content:
         bracketed = matches(text, BRACKETED if rules.edition >= 2 else r"\[.*\]")
+        if rules.edition >= 2:
+            bracketed = bracketed & ~matches(
+                text, r"""(?s:.[^"'\[\]{}]*[\]}].+)"""
+            )  # as in `{a}|{b}`, which closes early
         items = _unbracketed(text) if rules.edition >= 2 else _unbracketed_in_edition_1(text)
         text, separator = pc.if_else(bracketed, items, pc.replace_substring(text, separator, _END)), _END
     return pc.split_pattern(text, separator).take(codes)
 
 
 def split_weights(items: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The names and the weights of items such as `news:0.3`. An item with no weight has 1."""
+    """The names and the weights of items such as `news:0.3`. An item with no weight has 1, and NaN counts as 0."""
     has_weight = matches(items, WEIGHTED_ITEM)
     name, weight = pc.extract_regex(items, f"^{WEIGHTED_ITEM}$").flatten()
-    weights = pc.if_else(has_weight, weight, "1").cast(pa.float64()).to_numpy()
-    return pc.if_else(has_weight, name, items), weights.clip(-1e18, 1e18).astype(np.float32)
+    weights = pc.if_else(has_weight, pc.replace_substring(weight, ",", "."), "1").cast(pa.float64()).to_numpy()
+    return pc.if_else(has_weight, name, items), np.nan_to_num(weights).clip(-1e18, 1e18).astype(np.float32)
 
 
 def _unbracketed(text: pa.Array) -> pa.Array:
     inner = pc.utf8_slice_codeunits(text, 1, -1)
-    is_numpy = matches(inner, r"[\d\s.eE+-]*")
+    is_numpy = matches(inner, r"([\d\s.eE+-]|nan|inf|True|False)*")
     inner = pc.if_else(is_numpy, pc.replace_substring_regex(inner, r"\s+", ","), inner)
     items = pc.replace_substring_regex(inner, _ITEM, r"\1\2\3" + _END)
     return rewritten(items, matches(inner, r"""(?s:.*["'].*\\.*)"""), _unescaped)

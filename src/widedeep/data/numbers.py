@@ -91,11 +91,11 @@ def points_group_thousands(cells: pa.Array, least_values: int) -> bool:
     if not (pa.types.is_string(cells.type) and pc.any(pc.match_substring(cells, ".")).as_py()):
         return False
     text = _undecorated(distinct_text(cells)[0])
-    has_small_numbers = matches(text, r"[+-]?[1-9]\d{0,2}").any()
+    small = matches(text, r"[1-9]\d{0,2}").sum()  # one or two, such as -1 and 999, may only stand for missing values
+    grouped = matches(text, r".*\.\d{3}").sum()
     has_ungrouped_numbers = matches(text, r"[+-]?\d{4,}").any()
     has_final_zero = matches(text, r".*\.\d\d0").any()
-    is_enough = matches(text, r".*\.\d{3}").sum() >= least_values
-    return bool(has_small_numbers and has_final_zero and is_enough and not has_ungrouped_numbers)
+    return bool(min(small, grouped) >= least_values and has_final_zero and not has_ungrouped_numbers)
 
 
 def written(cells: pa.Array) -> pa.Array:

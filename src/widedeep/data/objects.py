@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from widedeep.data.cells import CellError, distinct_text, from_python, is_missing_word, matches, plain, refuse
+from widedeep.data.cells import distinct_text, from_python, is_missing_word, matches, plain, refuse
 from widedeep.data.expressions import columns_in
 from widedeep.data.source import Derived, Source, name_key
 from widedeep.errors import InputError
@@ -37,6 +38,8 @@ def flattened(value: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def parsed_object(text: str) -> dict[Any, Any] | None:
     """The object that a text is, if it is one."""
+    if text == "[]":  # PHP's empty object
+        return {}
     with suppress(ValueError):
         return value if isinstance(value := orjson.loads(text), dict) else None
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -62,21 +65,18 @@ def provide_fields(source: Source, names: Iterable[str]) -> None:
 
 def expand_objects(sources: Sequence[Source], kept_whole: Container[str] = ()) -> None:
     """Offer the fields of each column of objects in place of the column. `kept_whole` has `name_key`s of exceptions."""
-    first = sources[0]
-    columns = [each for each in first.offered if name_key(each) not in kept_whole and first.is_stored(each)]
-    head = next(first.tables(columns, HEAD_ROWS), None) if columns else None
-    # A column that is empty so far may yet turn out to hold objects.
-    suspects = [column for column in columns if head is None or _holds_objects(plain(head[column])) is not False]
-    counts = {column: Counter[str]() for column in suspects}
+    columns = dict.fromkeys(each for source in sources for each in source.offered if name_key(each) not in kept_whole)
+    counts = {column: Counter[str]() for column in columns}
     for source in sources:
-        there = [column for column in counts if source.has(column)]
+        there = [column for column in counts if source.has(column) and source.is_stored(column)]
+        # The head rules out most columns. One that is empty so far may yet turn out to hold objects.
+        heads = islice(source.tables(there, HEAD_ROWS), 1) if there else ()
+        _rule_out(counts, heads)
+        there = [column for column in there if column in counts]
         for table in source.tables(there, 1 << 16) if there else ():
+            _rule_out(counts, [table])
             for column in counts.keys() & there:
-                try:
-                    counts[column].update(_Objects(plain(table[column])).counts())
-                except CellError:
-                    if not counts[column]:  # it never held objects. If it did, reading will name the odd cell
-                        del counts[column]
+                counts[column].update(_Objects(plain(table[column])).counts())
             if not counts.keys() & there:
                 break
     for column, fields in counts.items():
@@ -86,6 +86,14 @@ def expand_objects(sources: Sequence[Source], kept_whole: Container[str] = ()) -
                 if source.has(column) and not source.has(f"{column}.{path}"):
                     _add_field(source, column, path)
             source.hidden |= {column} if fields else set()
+
+
+def _rule_out(counts: dict[str, Counter[str]], tables: Iterable[pa.Table]) -> None:
+    """Remove the columns that have had no objects yet, and hold something else in these tables."""
+    for table in tables:
+        for column in counts.keys() & table.column_names:
+            if not counts[column] and _holds_objects(plain(table[column])) is False:
+                del counts[column]
 
 
 def with_fields(source: Source, column: str) -> list[str]:
@@ -111,7 +119,7 @@ def _holds_objects(cells: pa.Array) -> bool | None:
     if not pa.types.is_string(cells.type):
         return pa.types.is_map(cells.type) or (None if cells.null_count == len(cells) else False)
     text = distinct_text(cells)[0]
-    filled = text.filter(~is_missing_word(text) & ~matches(text, r"\{\s*\}"))
+    filled = text.filter(~is_missing_word(text) & ~matches(text, r"\{\s*\}|\[\]"))
     return bool(matches(filled, OBJECT).mean() > 0.5) if len(filled) else None
 
 
@@ -137,7 +145,7 @@ class _Objects:
         """For each field, how many of the objects have it."""
         if self._is_struct:
             return {path: len(cells) - cells.null_count for path, cells in self._stored_fields.items()}
-        objects, codes = self._parsed
+        objects, codes, _ = self._parsed
         counts: Counter[str] = Counter()
         for fields, copies in zip(objects, np.bincount(codes, minlength=len(objects)).tolist(), strict=True):
             counts.update(dict.fromkeys(fields, copies))
@@ -145,15 +153,17 @@ class _Objects:
 
     def field(self, path: str) -> pa.Array:
         """One field of each object. Its name matches as a column's does, and it is null where it is absent."""
+        if not self._is_struct:
+            refuse(self._parsed[2], "isn't an object, as the column's other cells are. Correct it, or empty the cell.")
         spellings = [each for each in self._paths if name_key(each) == name_key(path)]
         spellings.sort(key=lambda each: each != path)
         if not spellings:
             return pa.nulls(len(self._cells))
         if self._is_struct:
             return self._stored_fields[spellings[0]]
-        objects, codes = self._parsed
+        objects, codes, _ = self._parsed
         values = [next((fields[each] for each in spellings if each in fields), None) for fields in objects]
-        return from_python(values).take(codes)
+        return from_python([str(each).lower() if isinstance(each, bool) else each for each in values]).take(codes)
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -171,8 +181,8 @@ class _Objects:
         return {name[1:]: plain(cells) for name, cells in zip(table.column_names, table.columns, strict=True)}
 
     @cached_property
-    def _parsed(self) -> tuple[list[dict[str, Any]], np.ndarray]:
-        """The distinct objects, flattened, and each cell's position among them."""
+    def _parsed(self) -> tuple[list[dict[str, Any]], np.ndarray, np.ndarray]:
+        """The distinct objects, flattened; each cell's position among them; and which cells hold something else."""
         cells = self._cells
         if pa.types.is_string(cells.type):
             text, codes = distinct_text(cells)
@@ -182,5 +192,4 @@ class _Objects:
             codes = np.arange(len(cells))
             objects = [{} if each is None else each for each in cells.to_pylist(maps_as_pydicts="lossy")]
         is_object = np.array([isinstance(each, dict) for each in objects], bool)
-        refuse(~is_object[codes], "isn't an object, as the column's other cells are. Correct it, or empty the cell.")
-        return [flattened(each or {}) for each in objects], codes
+        return [flattened(each) if isinstance(each, dict) else {} for each in objects], codes, ~is_object[codes]

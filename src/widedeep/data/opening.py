@@ -25,8 +25,11 @@ of columns; or a list of dictionaries."""
 DELIMITED, PARQUET, JSON_LINES = {".csv", ".tsv"}, {".parquet", ".pq"}, {".jsonl", ".ndjson", ".json"}
 UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".pkl", ".feather", ".arrow", ".avro", ".orc", ".snappy", ".deflate"}
 _SURELY_TABLES = DELIMITED | PARQUET | JSON_LINES - {".json"}
-_MAYBE_TABLES = {"", ".json", ".txt", ".tab", ".psv", ".dat", ".data", ".log", ".parq", *UNREADABLE}
-_DOCUMENT = re.compile(r"(?i)readme|licen[cs]e|changelog|notes|manifest|schema|metadata")
+_NO_TABLE = re.compile(
+    r"(?i)(readme|licen[cs]e|changelog|notes|manifest|schema|metadata)(\..*)?"
+    r"|.*\.(jpe?g|png|webp|gif|bmp|tiff?|avif|svg|mp[34]|wav|pdf|docx?|md|rst|html?|py|ipynb|r|sql|sh|toml|ya?ml|crc|names)"
+)
+"""The names of what lies beside a table in its folder. Parts may be called anything, such as `part-0.c000`."""
 
 
 def open_sources(
@@ -40,7 +43,8 @@ def open_sources(
         sources = [source for _, source in opened]
     else:
         sources = [open_frame(data)]
-    _share_keys(sources)
+    if usual is UNTRAINED:  # a model knows which keys are optional
+        _share_keys(sources)
     for source in sources:
         provide_fields(source, expected)
     return sources
@@ -57,12 +61,16 @@ def _share_keys(sources: Sequence[Source]) -> None:
     """A part in JSON lacks the keys that none of its own rows has. They are missing there, as in one whole file."""
     columns = dict.fromkeys(column for source in sources for column in source.offered)
     for source in sources:
-        for column in columns if source.is_keyed else ():
-            if not source.has(column):
-                source.fill(column, None)
+        others = (other for other in sources if other is not source)
+        if source.is_keyed and any(_share_columns(source, other) or _share_columns(other, source) for other in others):
+            for column in columns:
+                if not source.has(column):
+                    source.fill(column, None)
 
 
 def _open_file(file: File, format: Format, expected: Sequence[str], optional: Sequence[str], usual: Usual) -> Source:
+    if file.is_parquet:
+        return Parquet(file, usual.rules)
     if file.suffix in UNREADABLE:
         raise InputError(f"{file.name}: {file.suffix} files aren't read. Save the table as CSV, Parquet or JSON Lines.")
     with reading(file.name), file.stream() as content:
@@ -70,11 +78,11 @@ def _open_file(file: File, format: Format, expected: Sequence[str], optional: Se
     if not start.strip() and len(start) < 4000:
         raise EmptyFileError(f"{file.name} is empty. It needs at least one row.")
     is_unmarked = file.suffix not in DELIMITED | PARQUET | JSON_LINES  # Hive and BigQuery give their parts no suffix
-    if file.suffix in PARQUET or (is_unmarked and start.startswith(b"PAR1")):
+    if file.suffix in PARQUET:
         return Parquet(file, usual.rules)
     if file.suffix in JSON_LINES or (is_unmarked and start.startswith(b'{"')):
         return JsonLines(file, is_array=start.lstrip().startswith(b"["))
-    return Delimited(file, format, expected, optional)
+    return Delimited(file, format, expected, optional, usual.rules)
 
 
 def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> list[tuple[File, Source]]:
@@ -83,7 +91,7 @@ def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> l
     A folder may also hold notes and other exports. A file whose name leaves that open is a part if it has the other
     parts' columns. If not, it is passed over with a warning.
     """
-    candidates = [file for file in files if _is_sure(file) or _may_be_table(file)]
+    candidates = [file for file in files if _is_sure(file) or not _NO_TABLE.fullmatch(file.path.name)]
     if not candidates:
         raise InputError(
             f"None of {listing((file.path.name for file in files), 5)} is a CSV, Parquet or JSON Lines file."
@@ -120,11 +128,6 @@ def _open_files(files: Sequence[File], open_file: Callable[[File], Source]) -> l
 
 def _is_sure(file: File) -> bool:
     return file.found_by == "name" or file.suffix in _SURELY_TABLES
-
-
-def _may_be_table(file: File) -> bool:
-    has_likely_suffix = file.suffix in _MAYBE_TABLES or file.suffix[1:].isdigit()
-    return file.found_by == "pattern" or (has_likely_suffix and not _DOCUMENT.match(file.path.name))
 
 
 def _are_numbered_alike(first: File, second: File) -> bool:

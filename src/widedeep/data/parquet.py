@@ -29,7 +29,7 @@ class Parquet(Source):
     def _open(self) -> Iterator[pq.ParquetFile]:
         file = self._file
         try:
-            with pa.OSFile(str(file.local_copy)) if file.codec else file.open() as content:
+            with pa.OSFile(str(file.local_copy)) if file.codec and not file.is_parquet else file.open() as content:
                 # With its default buffering, Arrow holds on to all of the file that it has read.
                 # In nanoseconds, which are its default for INT96, the year 9999 would overflow.
                 yield pq.ParquetFile(content, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us")

@@ -64,13 +64,14 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 
 
 def _remove_abandoned_drafts(parent: Path) -> None:
-    for desk in parent.glob(f"{DRAFT_PREFIX}*"):
+    for desk in parent.glob(DRAFT_PREFIX + "[a-z0-9_]" * 8):
         with suppress(OSError):  # it is in use, has just gone, or is another user's
+            # Any other is a user's, or holds the only copy of a model that release 0.1.0 was killed in replacing.
+            if not {each.name for each in desk.iterdir()} <= {LOCK, "new"}:
+                continue
             if (desk / LOCK).exists():
                 with FileLock(desk / LOCK, blocking=False):
                     shutil.rmtree(desk)
-            elif (desk / "previous").exists():  # release 0.1.0 was killed here, and this may be a model's only copy
-                continue
             elif time.time() - desk.stat().st_mtime > ABANDONED_SECONDS:
                 shutil.rmtree(desk)
             else:

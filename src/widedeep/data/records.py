@@ -16,10 +16,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from widedeep.data.cells import MISSING_WORDS
+from widedeep.data.rules import CURRENT, Rules
+
 MAX_ROW_BYTES = 1 << 22
 SURE_SEPARATORS = 20
-"""Lines within quotes that each have a row's number of cells are rows if they have this many separators in all."""
-NUMBER_OR_NOTHING = re.compile(r"\s*(?:[-+(]?[$€£]?\d[\d.,/: ]*\S{0,4}|\?|NA|N/A|null)?\s*")
+"""Lines within quotes that have a row's number of cells are rows if they have this many separators in all."""
+DOUBTFUL_LINES = 4
+"""Fewer such lines, in a file with no numbers to go by, are taken for a text that happens to have separators."""
+MOST = 0.8
+"""The share of lines or cells that must look like rows. The others may be the file's own odd ones."""
 _QUOTE, _LINE_ENDS = ord('"'), (ord("\n"), ord("\r"))
 
 
@@ -50,6 +56,7 @@ class Records:
     """How many cells a row has."""
     numeric: Sequence[int] = ()
     """The positions of the columns that hold numbers."""
+    rules: Rules = CURRENT
 
     def read(self, lines: Iterable[str], skip: int = 0) -> Iterator[Record]:
         """The records that start after the first `skip` lines."""
@@ -63,13 +70,18 @@ class Records:
                 cells, more = self._quoted(line, upcoming, number)
             else:
                 cells, more = line.rstrip("\r\n").split(self.separator), []
-            if sum(len(each.encode()) for each in (line, *more) if more or len(line) > 1 << 20) > MAX_ROW_BYTES:
+            may_be_too_long = more or 4 * len(line) > MAX_ROW_BYTES  # a character has up to four bytes
+            if may_be_too_long and len("".join([line, *more]).encode()) > MAX_ROW_BYTES:
                 raise RecordError(number, f"the row is over {MAX_ROW_BYTES >> 20} MB, the limit. Shorten it.")
             yield Record(number, number + len(more), cells)
             number += len(more)
 
     def _quoted(self, line: str, upcoming: _Lookahead, number: int) -> tuple[list[str], list[str]]:
         """The cells of a record whose first line has a quote, and the further lines that it takes up."""
+        if self.rules.edition < 2:  # it read `"Big" Apple` as `Big Apple`, and a model knows the value by that text
+            cells = next(csv.reader([line[:MAX_ROW_BYTES]], delimiter=self.separator))
+            if self._fits(cells) and not cells[-1].endswith(("\r", "\n")):
+                return cells, []
         styles: list[Callable[[str], str]] = [str, _with_doubled_quotes]
         for style in styles if '\\"' in line else styles[:1]:
             if self._fits(cells := self._by_the_standard([style(line)])[0]):
@@ -78,7 +90,7 @@ class Records:
         for style in styles:
             cells, count, ran_out = self._by_the_standard(map(style, chain([line], upcoming.peek())))
             more = upcoming.waiting(count - 1)
-            if self._fits(cells) and (self.quotes or not self._are_rows([line, *more])):
+            if self._fits(cells) and (self.quotes or not self._are_rows([line, *more], number)):
                 upcoming.drop(len(more))
                 return cells, more
             is_unclosed |= ran_out
@@ -111,17 +123,26 @@ class Records:
         found = re.findall(cell, self.separator + line.rstrip("\r\n"))
         return [quoted.replace('""', '"') or bare for quoted, bare in found]
 
-    def _are_rows(self, lines: Sequence[str]) -> bool:
-        """Whether the lines of a record are really rows, which two stray quotes happen to enclose."""
-        rows = [self._with_stray_quotes(line) for line in lines if line.strip()]
-        width = self.width or len(rows[0])
-        if len(rows) < 2 or width < 2 or any(len(row) != width for row in rows):
+    def _are_rows(self, lines: Sequence[str], number: int) -> bool:
+        """Whether the lines of the record on line `number` are really rows, between two stray quotes."""
+        split = [self._with_stray_quotes(line) for line in lines if line.strip()]
+        width = self.width or len(split[0])
+        rows = [cells for cells in split if len(cells) == width]
+        if len(rows) < 2 or width < 2 or len(rows) < MOST * len(split):
             return False
-        if not all(NUMBER_OR_NOTHING.fullmatch(row[k].strip('"')) for row in rows for k in self.numeric):
+        numbers = [may_be_number(row[position]) for row in rows for position in self.numeric]
+        if sum(numbers) < MOST * len(numbers):
             return False
-        separators = len(rows) * (width - 1)
-        starts_with_a_word = self.separator == "\t" and re.search(r'(^|\t)"\w', lines[0])
-        return bool(starts_with_a_word or separators >= (4 if self.numeric else SURE_SEPARATORS))
+        is_tsv_word = self.separator == "\t" and re.search(r'(^|\t)"\w', lines[0])
+        if is_tsv_word or len(rows) * (width - 1) >= (4 if self.numeric else SURE_SEPARATORS):
+            return True
+        if self.width and len(rows) >= DOUBTFUL_LINES:
+            raise RecordError(
+                number,
+                f"a quote here closes {len(lines) - 1} lines later, and the lines between could be rows. Say whether "
+                "quotes enclose cells with --set data.quotes=true or false.",
+            )
+        return False
 
     def _fits(self, cells: list[str]) -> bool:
         return len(cells) == self.width if self.width else bool(cells)
@@ -130,6 +151,12 @@ class Records:
 def _with_doubled_quotes(line: str) -> str:
     """Spark's `\\"` as the standard's `""`."""
     return re.sub(r'\\(["\\])', lambda escape: '""' if escape[1] == '"' else "\\", line)
+
+
+def may_be_number(cell: str) -> bool:
+    """A quick guess, for telling rows from text: whether it is mostly digits, or stands for a missing number."""
+    cell = cell.strip(' "')
+    return cell.lower() in MISSING_WORDS or 2 * sum(map(str.isdigit, cell)) >= len(cell)
 
 
 class _Lookahead:
@@ -196,11 +223,17 @@ def _ends_of_standard_rows(text: np.ndarray, separator: int, width: int) -> np.n
     if any(neighbours.tobytes().translate(None, edges) for neighbours in (before_opening, after_closing)):
         return None
 
-    if is_within_quotes.any():  # a row of several lines may be several rows, if its first two are as wide as rows
-        lengths = np.diff(line_ends, prepend=-1)
-        separators = np.diff(np.flatnonzero(text == separator).searchsorted(line_ends), prepend=0)
-        is_full, goes_on = (separators >= width - 1)[lengths > 1], is_within_quotes[lengths > 1]
-        starts_a_row = np.append(True, ~goes_on[:-1])
-        if (starts_a_row & goes_on & is_full)[:-1][is_full[1:]].any():
-            return None
+    if is_within_quotes.any() and _may_enclose_rows(text, line_ends, is_within_quotes, separator, width):
+        return None
     return ends
+
+
+def _may_enclose_rows(
+    text: np.ndarray, line_ends: np.ndarray, is_within_quotes: np.ndarray, separator: int, width: int
+) -> bool:
+    """Whether some record goes on over two lines that each have enough separators for a row."""
+    is_filled = np.diff(line_ends, prepend=-1) > 1
+    separators = np.diff(np.flatnonzero(text == separator).searchsorted(line_ends), prepend=0)
+    is_wide = (separators >= width - 1)[is_filled]
+    goes_on = is_within_quotes[is_filled]
+    return bool((goes_on[:-1] & is_wide[:-1] & is_wide[1:]).any())

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widedeep.data.blocks import AsNumbers, AsTimes, Reading, block_rows, parse_table
+from widedeep.data.blocks import AsKeys, AsNumbers, AsTimes, Reading, block_rows, parse_table
 from widedeep.data.canonical import canonical_text
 from widedeep.data.cells import is_list
 from widedeep.data.conventions import Convention, Conventions
@@ -42,6 +42,15 @@ class _SqlText(Reading):
             return cells
         text, codes = canonical_text(cells, convention.rules)
         return pc.if_else(pc.equal(text, ""), None, text).take(codes)
+
+
+@dataclass(frozen=True)
+class _SqlLists(Reading):
+    def parse(self, cells: pa.Array, convention: Convention) -> pa.Array:
+        if is_list(cells):
+            return cells
+        reading = AsKeys(self.column, separator="|")
+        return reading.cells(reading.parse(cells, convention))
 
 
 class Query(Source):
@@ -88,9 +97,9 @@ class Query(Source):
 
     def _reading(self, column: str) -> Reading:
         kind = self._types.get(name_key(column))
-        return (
-            _SqlTimes(column, self._zone) if kind == "time" else (_SqlNumbers if kind == "number" else _SqlText)(column)
-        )
+        if kind == "time":
+            return _SqlTimes(column, self._zone)
+        return {"number": _SqlNumbers, "list": _SqlLists}.get(kind or "text", _SqlText)(column)
 
     def _evaluate(self, expression: str, table: pa.Table, cast: str = "") -> pa.ChunkedArray:
         return evaluate(expression, table, self._zone, self.name, cast)

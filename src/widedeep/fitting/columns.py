@@ -89,7 +89,9 @@ def propose_features(spec: Spec, profiles: dict[str, Profile]) -> Proposal:
         given = settings.get(profile.name, {})
         is_date = profile.is_date or (bool(spec.log.time) and profile.is_epoch)
         kind = _kind(profile, given, marks[profile.home])
-        if kind in ("number", "buckets") and (given.get("date_part") or not is_date):
+        if not given and profile.is_list_of_objects:
+            reason: str | None = "a list of objects, which isn't read"
+        elif kind in ("number", "buckets") and (given.get("date_part") or not is_date):
             reason = _add_number(proposal, profile, given, profiles)
         elif kind in ("number", "buckets"):
             reason = _add_date(proposal, profile, given, profiles, has_age=bool(spec.log.time))

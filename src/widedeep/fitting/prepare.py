@@ -52,7 +52,8 @@ def prepare(spec: Spec, inputs: Inputs) -> Prepared:
     seen = survey(spec, inputs)
     spec, proposal = with_features(seen, inputs)
     check_memory(unfitted := Encoder(spec, Label.unfitted(spec)))
-    optional = frozenset(name for name, profile in seen.columns.items() if not profile.is_filled.all())
+    profiled = [seen.columns, seen.feedback, *seen.events.values()]
+    optional = frozenset(name for each in profiled for name, profile in each.items() if not profile.is_filled.all())
     loader = Loader(spec, inputs, [unfitted], Usual(optional=optional))
     log = loader.log(seen.files)
     log = log if inputs.withheld is None else log.where(~inputs.withheld)

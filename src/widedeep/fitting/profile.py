@@ -122,6 +122,8 @@ class Profile:
         # Words, ids too long for a float, and codes such as 007.
         if matches(text, r"\d{17,}|(?i:true|false)").any() or counts @ matches(text, r"0\d+") > 0.01 * counts.sum():
             return False
+        if "version" in self.name.lower() and len(pc.unique(without_final_zeros(text))) < len(text):  # 1.1 and 1.10
+            return False
         return any(map(self._mostly, readable_as_numbers(text).values()))
 
     @cached_property
@@ -153,6 +155,8 @@ class Profile:
 
     @property
     def sql_type(self) -> str:
+        if is_list(self.cells):
+            return "list"
         is_flag = self.is_text and len(self._text[0]) and matches(self._text[0], "(?i:true|false)").all()
         if self.is_number or is_flag or pa.types.is_boolean(self.cells.type):
             return "number"
@@ -202,7 +206,7 @@ class Profile:
             return None
         if matches(text, BRACKETED).all() and matches(text, r"(?s:.*[,\s'\"].*)").any():
             return None if matches(text, OBJECT).any() else "|"
-        if matches(text, r".*:\s*[+-]?\d*\.\d.*").any() and not self.is_date:
+        if matches(text, r".*:\s*[+-]?\d*[.,]\d.*").any() and not self.is_date:
             for separator in "|,; ":
                 if _weights_of(split_lists(text, separator)) is not None:
                     return separator
@@ -245,6 +249,13 @@ class Profile:
         except CellError:
             return False
         return matrix.shape[1] > 1 and bool((matrix % 1).any())
+
+    @property
+    def is_list_of_objects(self) -> bool:
+        if not is_list(self.cells):
+            return self.is_text and bool(matches(self._text[0], rf"\[\s*{OBJECT}\s*\]").any())
+        items = plain(self.cells.flatten()[:TESTED_VALUES])
+        return pa.types.is_struct(items.type) or (pa.types.is_string(items.type) and bool(matches(items, OBJECT).any()))
 
     @property
     def may_be_images(self) -> bool:

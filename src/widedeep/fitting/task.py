@@ -1,6 +1,7 @@
 """The task, told from a sample of the label's values."""
 
 from collections import Counter
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -36,5 +37,13 @@ def _are_two_classes_and_slips(names: list[str], counts: np.ndarray) -> bool:
     sizes: Counter[str] = Counter()
     for name, count in zip(names, counts.tolist(), strict=True):
         sizes[class_key(name)] += count * (name.lower() not in NOT_A_CLASS)
-    _, second, *others = sorted(sizes.values(), reverse=True)
-    return others[0] <= MOST_SLIPS and 10 * sum(others) <= second and 100 * sum(others) <= max(100, sizes.total())
+    large = dict(sizes.most_common(2))
+    others = {name: size for name, size in sizes.items() if name not in large}
+
+    def is_slip(name: str, size: int) -> bool:
+        is_misspelt = name.isalpha() and get_close_matches(name, list(large), n=1)
+        return size <= MOST_SLIPS or bool(is_misspelt)
+
+    slips = sum(others.values())
+    are_few = 3 * slips <= min(large.values()) and slips <= max(1, sizes.total() / 100)
+    return are_few and all(is_slip(name, size) for name, size in others.items())

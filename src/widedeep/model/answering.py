@@ -95,7 +95,8 @@ class Answerer:
                 raise RequestError(f"{name}[{odd[0]}] must be an object of fields{bare}.", 422, odd[0])
         context = context or {}
         if self._nesting:
-            rows, context = list(map(self._nesting.flat, rows)), self._nesting.flat(context)
+            context = self._nesting.flat(context)
+            rows = [self._nesting.flat(row, context) for row in rows]
         if self._optional:
             rows, context = [self._timed(row) for row in rows], self._timed(context)
         groups = self._groups(rows, context)

@@ -155,11 +155,15 @@ def check_destination(path: Path) -> None:
         )
 
 
+def is_model(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(identity(path))
+    return False
+
+
 def is_part_of_model(file: Path) -> bool:
     """Whether a file of this name belongs to a model there, or would be taken for part of it."""
-    with suppress(InputError):
-        return bool(MODEL_FILE.fullmatch(file.name) and identity(file.parent))
-    return False
+    return bool(MODEL_FILE.fullmatch(file.name)) and is_model(file.parent)
 
 
 def _open(path: Path, name: str) -> IO[bytes]:

@@ -88,6 +88,7 @@ def _accents_in_format_1(saved: Saved) -> str:
 
 
 def _texts_of_keys(files: dict[str, pq.ParquetFile]) -> Iterator[pa.Array]:
+    """The vocabularies' values, and the tables' columns of keys, which are named `COLUMN/key`."""
     for name, file in files.items():
         columns = ["values"] if name == "values.parquet" else [c for c in file.schema_arrow.names if "/key" in c]
         for cells in map(plain, file.read(columns).columns):

@@ -78,7 +78,7 @@ class Model:
         folder.check_destination(path := Path(path))
         with locked(path):
             expected = self._identities.get(path.resolve()) if self._is_updated else None
-            if expected and folder.is_part_of_model(path / folder.MANIFEST) and folder.identity(path) != expected:
+            if expected and folder.is_model(path) and folder.identity(path) != expected:
                 raise InputError(
                     f"{path} has changed since this model was loaded, and saving would lose that change. "
                     "Use widedeep.update(path, ...), which loads, updates and saves in one step."

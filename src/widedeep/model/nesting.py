@@ -1,6 +1,6 @@
 """The objects within a request's rows, whose fields a model reads as columns such as `device.os`."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from widedeep.data.objects import flattened, parsed_object
@@ -21,8 +21,8 @@ class Nesting:
     def __bool__(self) -> bool:
         return bool(self._fields)
 
-    def flat(self, row: Row) -> Row:
-        """The row with its objects' fields beside them. A field that an object lacks is null."""
+    def flat(self, row: Row, context: Container[str] = ()) -> Row:
+        """The row with its objects' fields beside them. One that an object lacks is null, unless the context has it."""
         added: dict[str, Any] = {}
         for key, value in row.items():
             if not (fields := self._fields.get(name_key(key))):
@@ -31,5 +31,7 @@ class Nesting:
                 value = parsed
             if value is None or type(value) is dict:
                 found = {name_key(path): inner for path, inner in flattened(value or {}).items()}
-                added |= {column: found.get(path) for path, column in fields.items()}
+                added |= {
+                    column: found.get(path) for path, column in fields.items() if path in found or column not in context
+                }
         return {**added, **row} if added else row

@@ -57,7 +57,8 @@ class Remapping:
                 view[ids >= 0] = source[ids[ids >= 0]]
             elif half == "first_layer" and (positions := self.retimed.get(feature)) is not None:
                 view[positions >= 0] = source[positions[positions >= 0]]
-                view[positions < 0] *= not as_unknown  # a new window starts with no say
+                if as_unknown:  # these are weights, not an optimizer's state, and a new window starts with no say
+                    view[positions < 0] = 0
             elif source.shape == view.shape:
                 view[:] = source
             else:

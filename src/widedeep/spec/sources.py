@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from widedeep.spec.base import Names, Options
 
 TimeUnit = Literal["day", "s", "ms", "us", "ns"]
-SqlType = Literal["number", "time", "text"]
+SqlType = Literal["number", "time", "text", "list"]
 
 
 def is_url(place: str) -> bool:
@@ -25,7 +25,7 @@ class Format(Options):
 
     names: tuple[str, ...] | None = None
     """Column names for files that have no header."""
-    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    separator: Annotated[str, Field(pattern=r"^[\x01\t -!#-~]$")] | None = None
     """The character between cells. By default whichever of `,` `;` tab and `|` fits the file."""
     quotes: bool | None = None
     """Whether `"` encloses cells. By default it does, but for a stray one that would make rows of the wrong width."""
@@ -54,7 +54,7 @@ class Queried(Format):
     where: str | None = None
     """An SQL condition. Other rows are passed over, as if they weren't there, by everything but `predict`."""
     types: dict[str, SqlType] = Field(default_factory=dict)
-    """Whether SQL sees a column as a `number`, a `time` or `text`. By default as what it holds."""
+    """Whether SQL sees a column as a `number`, a `time`, `text` or a `list`. By default as what it holds."""
 
 
 class Data(Queried):
