@@ -230,11 +230,7 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(everything):
     with pytest.raises(InputError, match=r"row 1, column 'card_id': '4\.00003E\+15' looks like an id that a spread"):
         inferred(labelled(card_id=["4.00003E+15", "4.00004E+15"]))
     with pytest.raises(InputError, match="a spreadsheet has rounded"):
-        inferred(
-            labelled(card_id=["4,00003E+15", "7"]),
-            categorical=["card_id"],
-            settings={"columns.card_id.separator": None},
-        )
+        inferred(labelled(card_id=["4,00003E+15", "7"]))
     assert everything[1].post("/v1/predict", json={"rows": [ROW | {"shop_id": "4.00003E+15"}]}).status_code == 422
 
 
@@ -281,8 +277,10 @@ def test_weights_are_learned():
     assert model.spec.features["taste"].weighted and model.evaluate(rows[1000:])["auc"] > 0.97
 
 
-def test_whole_numbers_after_a_colon_may_be_weights_or_parts_of_ids():
-    features = inferred(labelled(facts=["brand:12|colour:7", "brand:3|size:7", "colour:1"]))
+def test_whole_numbers_after_a_colon_may_be_weights_or_parts_of_ids(tmp_path):
+    rows = labelled(facts=["brand:123456789|colour:007", "brand:3|size:7", "colour:1", "size:7"])
+    assert widedeep.refresh(tmp_path, rows, "y", settings=TINY, verbose=False)["status"] == "live"
+    features = widedeep.load(tmp_path).spec.features
     assert (features["facts"].weighted, features["facts_weighted"].weighted) == (False, True)
 
 
@@ -308,6 +306,14 @@ def test_an_objects_fields_are_columns_in_every_format(line, tmp_path):
         == set(inferred(frame.dropna(), "device.os = 'ios'", drop=["y", "device.screen.dpi"]))
         == {"x"}
     )
+
+
+def test_a_side_tables_object_is_joined_and_dropped_by_its_fields():
+    items = {"item": ["a", "b"], "size": [1, 2], "size.unit": ["m", "ft"], "look": [{"hue": "red"}, {"hue": "blue"}]}
+    options = {"spec": {"tables": {"items": {"key": "item"}}}, "tables": {"items": items}}
+    rows = labelled(item=list("aabbb"))
+    assert set(inferred(rows, drop=["size"], **options)) == {"item", "size.unit", "look.hue"}
+    assert set(inferred(rows, drop=["look"], **options)) == {"item", "size", "size.unit"}
 
 
 def test_the_fields_of_feedback_are_feedback():

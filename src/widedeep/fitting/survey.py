@@ -118,11 +118,10 @@ def survey(spec: Spec, inputs: Inputs, usual: Usual = UNTRAINED) -> Survey:
                 f"{suggestion(lacking[0], there := [*first.columns, *columns])} They have {listing(there, 40)}."
             )
     else:
-        dropped = [first.columns[first.find(c)] for c in spec.search.drop if first.has(c) or not _is_joined(c, joined)]
-        dropped = [each for column in dropped for each in with_fields(first, column)]
+        dropped, dropped_from_tables = _dropped(spec, first, joined)
         taken = {*(spelt(column) for column in labels), *reads(log.time), *dropped}
         own = [column for column in first.offered if column not in taken]
-        columns = {c: p for c, p in columns.items() if not any(_is_joined(d, {name_key(c)}) for d in spec.search.drop)}
+        columns = {c: p for c, p in columns.items() if name_key(c) not in dropped_from_tables}
 
     remembered = [c for c in spec.feature_columns() if c not in own and first.has(c) and c != log.time]
     sampler = sample_head if spec.features and spec.task and not log.item else sample_all
@@ -181,9 +180,19 @@ def _named_columns(spec: Spec) -> list[str]:
     return [*spec.columns, *search.categorical, *search.text, *search.image, *spec.feature_columns()]
 
 
-def _is_joined(column: str, joined: Iterable[str]) -> bool:
-    """Whether a column, or a field of it, is among these `name_key`s."""
-    return any(each == name_key(column) or each.startswith(f"{name_key(column)}.") for each in joined)
+def _dropped(spec: Spec, log: Source, joined: set[str]) -> tuple[list[str], set[str]]:
+    """The log's columns that are dropped, and those of the `joined` `name_key`s. An object's fields go with it."""
+    own, others = [], set()
+    for column in spec.search.drop:
+        key = name_key(column)
+        if log.has(column) or key in joined:
+            matched = {key} & joined
+        else:
+            matched = {each for each in joined if each.startswith(f"{key}.")}
+        if log.has(column) or not matched:  # `find` refuses a name that is nowhere
+            own += with_fields(log, log.columns[log.find(column)])
+        others |= matched
+    return own, others
 
 
 def with_types[Q: Queried](options: Q, files: Sequence[Source], names: Iterable[str]) -> Q:

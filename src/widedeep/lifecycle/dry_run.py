@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import AsKeys, Block
+from widedeep.data.blocks import AsKeys, Block, Reading
 from widedeep.data.vectors import AsVectors
 from widedeep.errors import InputError
 from widedeep.model import store
@@ -23,10 +23,7 @@ def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:
         block = block.take(np.linspace(0, block.rows - 1, min(ROWS, block.rows)).astype(int))
         block = scorer.trained.tables.joined(Block(block.rows, block.columns), scorer.encoder.readings)
         rows: list[dict[str, Any]] = [{} for _ in range(block.rows)]
-        for reading in sorted(
-            readings, key=lambda reading: (isinstance(reading, AsVectors), isinstance(reading, AsKeys))
-        ):
-            # Of a column's readings, the last is the one that keeps most of the cell.
+        for reading in sorted(readings, key=_share_kept):  # of a column's readings, the last decides
             parsed = block[reading]
             is_text = isinstance(reading, AsVectors) and reading.column in rows[0] and parsed.names is not None
             cells = parsed.spell(parsed.codes)[0] if is_text else reading.cells(parsed)
@@ -40,3 +37,10 @@ def dry_run(folder: Path, block: Block) -> tuple[Scorer | None, str | None]:
     if not np.allclose(served, scorer.logits(block), rtol=1e-3, atol=1e-3):
         return scorer, "The saved candidate scores requests otherwise than it scores files."
     return scorer, None
+
+
+def _share_kept(reading: Reading) -> int:
+    """A rank by how much of a cell can be written back from this reading of it."""
+    if isinstance(reading, AsVectors):
+        return 2
+    return int(isinstance(reading, AsKeys) and not reading.weighted)
