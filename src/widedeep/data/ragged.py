@@ -23,4 +23,5 @@ def take_slices(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.n
     """The positions in these slices, end to end, and the offsets of the slices among them."""
     lengths = stops - starts
     taken = offsets_of(lengths)
-    return np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1]), taken
+    shifts = starts - taken[:-1]
+    return np.repeat(shifts, lengths) + np.arange(taken[-1]), taken

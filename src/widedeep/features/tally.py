@@ -228,5 +228,7 @@ def _mean_by_row(values: np.ndarray, keys: Keys, of_nothing: float) -> np.ndarra
         return values
     lengths = np.diff(keys.offsets)
     means = np.full((len(lengths), values.shape[1]), of_nothing, values.dtype)
-    means[lengths > 0] = np.add.reduceat(values, keys.offsets[:-1][lengths > 0]) / lengths[lengths > 0, None]
+    is_filled = lengths > 0
+    starts = keys.offsets[:-1][is_filled]
+    means[is_filled] = np.add.reduceat(values, starts) / lengths[is_filled, None]
     return means

@@ -95,11 +95,13 @@ def churn(column: Profile, subject: Profile | None, other: Profile | None) -> fl
     if compared.sum() * (1 - ((counts / len(order)) ** 2).sum()) < 20:
         return 1
     ranks, shuffled = column.ranks, np.random.default_rng(0).permutation(len(order))
-    steps = [
-        np.diff(column.codes[each]) != 0 if ranks is None else np.abs(np.diff(ranks[each]))
-        for each in (order, shuffled)
-    ]
-    return float(steps[0][compared].mean() / steps[1].mean())
+
+    def steps(rows: np.ndarray) -> np.ndarray:
+        values = column.codes if ranks is None else ranks
+        changes = np.diff(values.take(rows))
+        return changes != 0 if ranks is None else np.abs(changes)
+
+    return float(steps(order)[compared].mean() / steps(shuffled).mean())
 
 
 def _matching(patterns: Sequence[str], source: Source) -> set[str]:

@@ -109,5 +109,7 @@ def _counts(feature: Feature, rows: Rows) -> tuple[np.ndarray, np.ndarray] | Non
     if isinstance(feature, Category | Text) and "counts" in feature.state:
         counts, ids = feature.state["counts"], rows.column(lambda block: feature.ids(block).values)
         bins = np.argsort(np.argsort(-counts, kind="stable")).clip(max=BINS)
-        return np.bincount(bins, counts, BINS + 1), np.bincount(bins[ids[ids >= 0]], minlength=BINS + 1)
+        known = ids[ids >= 0]
+        their_bins = bins[known]
+        return np.bincount(bins, counts, BINS + 1), np.bincount(their_bins, minlength=BINS + 1)
     return None

@@ -113,7 +113,9 @@ def _grid(feature: Numeric) -> np.ndarray:
     """Values that training met, closest where it met most. The hundredth at each end is left out, unless it is all."""
     if isinstance(feature, Buckets):
         cuts = feature.state["cuts"]
-        return np.append(cuts[:1] - (np.diff(cuts[:2]) if len(cuts) > 1 else 1), cuts)
+        first_gap = cuts[1] - cuts[0] if len(cuts) > 1 else 1
+        below_all = cuts[:1] - first_gap
+        return np.append(below_all, cuts)
     assert isinstance(feature.options, Number)
     distinct, first = np.unique(quantiles := feature.state["quantiles"], return_index=True)
     inner = distinct[(first <= 0.99 * len(quantiles)) & (distinct >= quantiles[len(quantiles) // 100])]

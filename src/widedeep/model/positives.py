@@ -56,12 +56,15 @@ def rank_positives(scorer: Scorer, rows: Rows, k: int, warnings: list[str]) -> R
             for user, (scores, own) in enumerate(zip(logits, rows_by_user, strict=False)):
                 mine = slice(*owners.searchsorted([user, user + 1]))
                 # What was met in that very second is past, unless it is among the rows being evaluated.
-                left_out = seen[mine][~(just_then[mine] & np.isin(seen[mine], items[own]))]
+                met, wanted = seen[mine], items[own]
+                is_wanted = np.isin(met, wanted)
+                stays = just_then[mine] & is_wanted
+                left_out = met[~stays]
                 scores[left_out] = -np.inf
                 ranking = np.argsort(-scores, kind="stable")
                 places = np.append(np.argsort(ranking), np.inf)
                 places[left_out] = np.nan
-                ranks[own] = places[items[own]]
+                ranks[own] = places[wanted]
                 candidates.append(len(scores) - len(left_out))
                 tops.append(ranking[: min(k, candidates[-1])])
     ranks[~np.isin(np.arange(len(rows)), relevant)] = np.nan

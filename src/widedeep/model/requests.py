@@ -98,7 +98,8 @@ class Fields:
                 if reading in readings:
                     cells, every = parsed[kind], slice(position, None, len(members))
                     if isinstance(cells, Keys) and len(members) > 1:
-                        columns[reading] = Keys(np.arange(rows), cells.distinct[cells.codes[every]])
+                        codes = cells.codes[every]
+                        columns[reading] = Keys(np.arange(rows), cells.distinct[codes])
                     else:
                         columns[reading] = cells if len(members) == 1 else cells[every]
         return Block(rows, columns)

@@ -32,7 +32,9 @@ def skill(metrics: Metrics) -> float | None:
 
 def row_losses(task: str, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     if task == "binary":
-        return np.logaddexp(0, np.where(labels == 1, -logits[:, 0], logits[:, 0]))
+        logit = logits[:, 0]
+        toward_the_wrong_class = np.where(labels == 1, -logit, logit)
+        return np.logaddexp(0, toward_the_wrong_class)
     if task == "regression":
         return (logits[:, 0] - labels) ** 2
     return -log_softmax(logits)[np.arange(len(labels)), labels]
