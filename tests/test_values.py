@@ -108,6 +108,14 @@ def test_another_value_has_another_score(everything, column, value):
     assert first != pytest.approx(second, abs=1e-6)
 
 
+def test_such_a_model_explains_itself_and_is_reported_on(everything, tmp_path):
+    model, rows = everything[0], [ROW | {"y": 0}, ROW | {"y": 1, "active": "f", "member": "no"}] * 20
+    assert model.explain()["curves"]["active"]["values"] == [0, 1]
+    assert set(model.evaluate(rows, by="device.os")["slices"]) == {"ios"}
+    widedeep.report(model, rows, tmp_path / "report.html")
+    assert "device.screen.dpi" in (tmp_path / "report.html").read_text()
+
+
 def test_a_match_ignores_the_case_that_one_of_its_parts_does(everything):
     shares = everything[0].history([ROW, ROW | {"colour": "Blue"}, ROW | {"colour": "x"}])["seen_colour/share"]
     assert shares.to_pylist() == [0.5, 0.5, 0]

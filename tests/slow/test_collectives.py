@@ -40,7 +40,7 @@ def compiled_step(split):
 
 @pytest.mark.parametrize("split", [False, True])
 def test_no_collective_is_the_size_of_a_table_and_no_table_is_copied(split):
-    code = f"import test_collectives; print(test_collectives.compiled_step({split}))"
+    code = f"from slow.test_collectives import compiled_step; print(compiled_step({split}))"
     two_devices = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     text = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "tests", env=two_devices, text=True)
 

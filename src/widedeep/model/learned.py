@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from widedeep.data.blocks import AsNumbers, Block
+from widedeep.data.blocks import Block
 from widedeep.features.base import Feature
 from widedeep.features.buckets import Buckets
 from widedeep.features.keyed import Keyed
@@ -86,7 +86,7 @@ def _curves(scorer: Scorer) -> dict[str, dict[str, Any]]:
     plain = {name: encoder.spec.features[name].model_copy(update={"column": None, "date_part": None}) for name in grids}
     probe = encoder.under(encoder.spec.model_copy(update={"features": encoder.spec.features | plain}))
     values, sizes = np.concatenate(list(grids.values())), list(map(len, grids.values()))
-    block = Block(len(values), {AsNumbers(name): values for name in grids})
+    block = Block(len(values), {probe.features[name].readings[0]: values for name in grids})
     encoded = probe.encode([block], features=[probe.features[name] for name in grids])
     effects = _effects(
         scorer, attribution.alone(encoded, np.repeat(list(map(attribution.features.index, grids)), sizes))
