@@ -130,14 +130,15 @@ class Delimited(Source):
 
     @cached_property
     def _is_standard(self) -> bool:
+        if self._records.quotes is False:
+            return False
         try:
             with reading(self.name), self._file.stream() as content:
                 if self._encoding != "utf-8":
                     content = pa.transcoding_input_stream(content, self._encoding, "utf-8")
-                is_standard = has_standard_quotes(content, self.separator, len(self._header))
+                return has_standard_quotes(content, self.separator, len(self._header))
         except UnicodeError:  # `_lines` has the advice
             return False
-        return is_standard and self._records.quotes is not False
 
     def _by_arrow(self) -> Iterator[pa.RecordBatch]:
         if not any(map(_filled, self._body())):

@@ -3,7 +3,6 @@
 import mmap
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -15,7 +14,7 @@ import pyarrow as pa
 from widedeep.data.cells import from_python
 from widedeep.data.images import saved_pixels
 from widedeep.data.parquet import PANDAS_INDEX
-from widedeep.data.source import Source, name_key
+from widedeep.data.source import Source, keys_by_column
 from widedeep.errors import InputError
 
 
@@ -109,17 +108,16 @@ class Frame(Source):
 
 
 def _by_column(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
-    """`userId` in some rows and `UserId` in others are one column. In one row together they are two."""
-    alike = defaultdict(list)
-    for key in {key: None for row in rows for key in row}:
-        alike[name_key(str(key))].append(key)
-    columns = {}
-    for keys in alike.values():
-        if len(keys) > 1 and all(sum(key in row for key in keys) <= 1 for row in rows):
-            columns[keys[0]] = [next((row[key] for key in keys if key in row), None) for row in rows]
-        else:
-            columns |= {key: [row.get(key) for row in rows] for key in keys}
-    return columns
+    def share_a_row(keys: list[Any]) -> bool:
+        return any(sum(key in row for key in keys) > 1 for row in rows)
+
+    def cells(keys: list[Any]) -> list[Any]:
+        if len(keys) == 1:
+            return [row.get(keys[0]) for row in rows]
+        return [next((row[key] for key in keys if key in row), None) for row in rows]
+
+    all_keys = dict.fromkeys(key for row in rows for key in row)
+    return {keys[0]: cells(keys) for keys in keys_by_column(all_keys, share_a_row)}
 
 
 def _to_arrow(cells: Any) -> pa.Array | pa.ChunkedArray:

@@ -6,9 +6,9 @@ from which `objects` takes the fields.
 
 import glob
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from widedeep.data.cells import mixed
 from widedeep.data.files import File
-from widedeep.data.source import EmptyFileError, Source, name_key
+from widedeep.data.source import EmptyFileError, Source, keys_by_column
 from widedeep.errors import InputError
 
 
@@ -32,7 +32,7 @@ class JsonLines(Source):
             self._types = json.loads(structure)
             if not isinstance(self._types, dict):
                 raise InputError(f"Can't read {file.name} as JSON Lines: each row must be an object, with some keys.")
-            self._spellings = _columns(objects, list(self._types))
+            self._spellings = keys_by_column(self._types, partial(_share_a_row, objects))
         super().__init__(file.name, [keys[0].strip() for keys in self._spellings], file.local and file.local.parent)
 
     @contextmanager
@@ -76,17 +76,9 @@ class JsonLines(Source):
         return text
 
 
-def _columns(objects: Any, keys: Sequence[str]) -> list[list[str]]:
-    """The keys of each column. `userId` and `UserId` are one column, unless some row has both."""
-    alike = defaultdict(list)
-    for key in keys:
-        alike[name_key(key)].append(key)
-    columns = []
-    for spellings in alike.values():
-        present = " + ".join(f"json_exists(json, {_pointer(key)})::INT" for key in spellings)
-        are_distinct = len(spellings) > 1 and objects.aggregate(f"max({present})").fetchall()[0][0] > 1
-        columns += [[key] for key in spellings] if are_distinct else [spellings]
-    return columns
+def _share_a_row(objects: Any, keys: Sequence[str]) -> bool:
+    present = " + ".join(f"json_exists(json, {_pointer(key)})::INT" for key in keys)
+    return bool(objects.aggregate(f"max({present})").fetchall()[0][0] > 1)
 
 
 def _cells(selected: pa.Array) -> pa.Array:

@@ -36,8 +36,7 @@ class Folding(NamedTuple):
         if self.ignore_case:
             text = pc.utf8_lower(text)
         if self.flag:
-            positions = pc.index_in(pc.utf8_lower(text), pa.array(flags.MEANINGS.keys()))
-            text = pc.coalesce(pa.array(flags.MEANINGS.values()).take(positions), text)
+            text = flags.respelt(text)
         return without_final_zeros(text) if self.ignore_zeros else text
 
 

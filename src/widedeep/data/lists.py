@@ -16,6 +16,8 @@ from widedeep.data.rules import CURRENT, Rules
 
 BRACKETED = r"(?s:\[.*\]|\{.*\})"
 WEIGHTED_ITEM = r"(?s:(?P<name>.*\S)\s*:\s*(?P<weight>[+-]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?|NaN|nan))"
+_CLOSES_EARLY = r"""(?s:.[^"'\[\]{}]*[\]}].+)"""
+"""As `{a}|{b}` does, which is two items and not one list in brackets."""
 _END = "\0"
 """What separates all items once the brackets are off."""
 _ITEM = r"""(?s)\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|(?:null|NULL|None|nan)\s*(?:,|$)|([^,]+))\s*,?|,"""
@@ -27,12 +29,10 @@ def split_lists(cells: pa.Array, separator: str, rules: Rules = CURRENT) -> pa.A
     text, codes = canonical_text(cells, rules)
     content = all_bytes(text)
     if b"[" in content or b"{" in content:
-        bracketed = matches(text, BRACKETED if rules.edition >= 2 else r"\[.*\]")
         if rules.edition >= 2:
-            bracketed = bracketed & ~matches(
-                text, r"""(?s:.[^"'\[\]{}]*[\]}].+)"""
-            )  # as in `{a}|{b}`, which closes early
-        items = _unbracketed(text) if rules.edition >= 2 else _unbracketed_in_edition_1(text)
+            bracketed, items = matches(text, BRACKETED) & ~matches(text, _CLOSES_EARLY), _unbracketed(text)
+        else:
+            bracketed, items = matches(text, r"\[.*\]"), _unbracketed_in_edition_1(text)
         text, separator = pc.if_else(bracketed, items, pc.replace_substring(text, separator, _END)), _END
     return pc.split_pattern(text, separator).take(codes)
 

@@ -113,9 +113,7 @@ def flags_as_digits(cells: pa.Array) -> pa.Array:
     if not pa.types.is_string(cells.type) or plain_numbers(cells) is not None:
         return cells
     text, codes = distinct_text(cells)
-    digits = pa.array([str(int(meaning == "true")) for meaning in flags.MEANINGS.values()])
-    positions = pc.index_in(pc.utf8_lower(text), pa.array(flags.MEANINGS.keys()))
-    return pc.coalesce(digits.take(positions), text).take(codes)
+    return flags.respelt(text, no="0", yes="1").take(codes)
 
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:

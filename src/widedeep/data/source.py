@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +35,18 @@ class Derived(NamedTuple):
 def name_key(name: str) -> str:
     """A column name without the differences that retyping it makes: case, padding, and `_` for a space."""
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def keys_by_column[Key](keys: Iterable[Key], share_a_row: Callable[[list[Key]], bool]) -> list[list[Key]]:
+    """The keys of each column, where rows name their own. `userId` and `UserId` are one, unless some row has both."""
+    alike = defaultdict(list)
+    for key in keys:
+        alike[name_key(str(key))].append(key)
+    columns = []
+    for spellings in alike.values():
+        are_distinct = len(spellings) > 1 and share_a_row(spellings)
+        columns += [[key] for key in spellings] if are_distinct else [spellings]
+    return columns
 
 
 class Source(ABC):
